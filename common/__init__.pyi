@@ -1,0 +1,4 @@
+from . import audio as audio
+from . import metrics as metrics
+from . import normalize as normalize
+from .errors import UserError as UserError

@@ -1,0 +1,101 @@
+"""Turns a command line into one settings object and one library call."""
+
+import dataclasses
+import os
+import sys
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import platformdirs
+from absl import flags
+
+from common.errors import UserError
+from common.settings import Settings
+
+_DEFINE: dict[type, Callable] = {
+    str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_boolean,
+}
+
+
+class Command(NamedTuple):
+    settings: type[Settings]
+    call: Callable[[Any], object]
+
+
+def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[str] | None = None) -> None:
+    """Runs the command that `arguments` name, or `train`. A failure that the user can mend exits with one message."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else "train"
+    try:
+        if name not in commands:
+            raise UserError(f"There is no command {name!r}. Choose from: {', '.join(commands)}.")
+        command = commands[name]
+        values = _define_flags(command.settings)
+        if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
+            print(f"{usage}\nFlags of {name}:\n{_help(values)}")
+            return
+        settings = _parse(command.settings, values, [name, *arguments])
+        _keep_compiled_programs()
+        command.call(settings)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _help(values: flags.FlagValues) -> str:
+    return "\n".join(
+        flags.text_wrap(f"--{name}: {values[name].help}", indent="      ", firstline_indent="  ") for name in values
+    )
+
+
+def _define_flags(settings: type[Settings]) -> flags.FlagValues:
+    values = flags.FlagValues()
+    for field in dataclasses.fields(settings):
+        kind = _kind(field)
+        text = field.metadata["help"]
+        if field.metadata["choices"]:
+            text += f" One of: {', '.join(field.metadata['choices'])}."
+        if field.default not in (None, "", ()):
+            text += f" Default: {','.join(map(str, field.default)) if _is_list(field) else field.default}."
+        (flags.DEFINE_list if _is_list(field) else _DEFINE[kind])(field.name, None, text, flag_values=values)
+    return values
+
+
+def _is_list(field: dataclasses.Field) -> bool:
+    return typing.get_origin(field.type) is tuple
+
+
+def _kind(field: dataclasses.Field) -> Any:
+    """`int` for `int`, `int | None` and `tuple[int, ...]`."""
+    return (*typing.get_args(field.type), field.type)[0]
+
+
+def _parse(settings: type[Settings], values: flags.FlagValues, arguments: list[str]) -> Settings:
+    try:
+        _, *stray = values(arguments)
+    except flags.Error as error:
+        raise UserError(f"{error}\nAdd --help to list the flags of {arguments[0]}.") from None
+    if stray:
+        raise UserError(f"Unexpected argument {stray[0]!r}. Put the command first, then flags as --name=value.")
+    given = {}
+    for field in dataclasses.fields(settings):
+        value = values[field.name].value
+        if value == "":
+            raise UserError(f"--{field.name} is empty. Give it a value, or leave it out.")
+        if value is not None:
+            try:
+                given[field.name] = tuple(map(_kind(field), value)) if _is_list(field) else value
+            except ValueError as error:
+                raise UserError(f"--{field.name} takes numbers separated by commas: {error}.") from None
+    return settings.create(**given)
+
+
+def _keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache. JAX reads these when it is first imported."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("skipemo") / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,0 +1,1 @@
+"""Features from audio, and their cache."""

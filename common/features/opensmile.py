@@ -1,0 +1,67 @@
+"""IS10 and sliding eGeMAPS, from the optional `opensmile` package."""
+
+import tempfile
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from common.audio import RATE
+from common.errors import UserError
+from common.features.cache import Extractor
+from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
+
+
+def is10(segments: Segments) -> Extractor:
+    """The 1582 INTERSPEECH 2010 features of a clip and of each of its segments."""
+
+    def compute(samples: np.ndarray) -> Float[np.ndarray, "1+segments 1582"]:
+        samples = _within_int16(samples)
+        return np.stack([_is10()(samples[start:stop], RATE).ravel() for start, stop in segments.spans(len(samples))])
+
+    return Extractor("is10", {"opensmile": _installed_version(), "segments": segments}, compute)
+
+
+def egemaps(seconds: float = 4.0) -> Extractor:
+    """The 88 eGeMAPS functionals over the `seconds` up to the end of each 100 ms frame, in one pass."""
+
+    def compute(samples: np.ndarray) -> Float[np.ndarray, "frames 88"]:
+        frames = -(-len(samples) // FRAME_SAMPLES)
+        # openSMILE drops a window unless a little signal follows it.
+        padded = np.pad(_within_int16(samples), (round(seconds * RATE) - FRAME_SAMPLES, 2 * FRAME_SAMPLES))
+        with tempfile.TemporaryDirectory() as folder:
+            options = Path(folder, "window.inc")
+            options.write_text(
+                f"frameMode = fixed\nframeSize = {seconds}\nframeStep = {FRAME_SECONDS}\nframeCenterSpecial = left\n"
+            )
+            return _smile("eGeMAPSv02", frameModeFunctionalsConf=str(options))(padded, RATE)[0].T[:frames]
+
+    return Extractor("egemaps", {"opensmile": _installed_version(), "seconds": seconds}, compute)
+
+
+def _installed_version() -> str:
+    try:
+        return version("opensmile")
+    except PackageNotFoundError:
+        raise UserError(
+            "These features need openSMILE, which is licensed for research only. "
+            "To install it: pip install 'opensmile>=2.6'"
+        ) from None
+
+
+def _smile(feature_set: str, **options: str) -> Any:
+    import opensmile
+
+    return opensmile.Smile(opensmile.FeatureSet[feature_set], opensmile.FeatureLevel.Functionals, options=options)
+
+
+@cache
+def _is10() -> Any:
+    return _smile("IS10")
+
+
+def _within_int16(samples: np.ndarray) -> np.ndarray:
+    return np.clip(samples, -1, 32767 / 32768)  # openSMILE wraps +1 round to -1

@@ -1,0 +1,77 @@
+"""Trains many small models of one shape with one compiled program."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from common.cores import core_count, thread_pool
+
+Member = TypeVar("Member")
+Epoch = Callable[[Member, Any], tuple[Member, Any]]
+
+
+def stack(members: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+
+
+def unstack(packed: Any) -> list[Any]:
+    leaves, structure = jax.tree.flatten(jax.device_get(packed))
+    return [structure.unflatten(member) for member in zip(*leaves, strict=True)]
+
+
+def train_packed(
+    epoch: Epoch,
+    members: Sequence[Member],
+    data: Any,
+    epochs: int,
+    on_epoch: Callable[[int, Any], None],
+    together: bool | None = None,
+) -> list[Member]:
+    """Applies the pure `epoch(member, data) -> (member, info)` to each member, `epochs` times.
+
+    Each member has its own weights, keys and settings; all share `data`. `on_epoch(index, info)` hears of every epoch
+    of every member. On an accelerator the members run `together`, under `vmap`. On a CPU that would waste the skips, so
+    the cores take turns at single members instead.
+    """
+    data = jax.device_put(data)
+    if together is None:
+        together = jax.default_backend() != "cpu" and len(members) > 1
+    if not together:
+        return _take_turns(compiled(epoch), jax.device_put(list(members)), data, epochs, on_epoch)
+    packed, packed_epoch = stack(members), jax.jit(jax.vmap(epoch, in_axes=(0, None)))
+    for _ in range(epochs):
+        packed, infos = packed_epoch(packed, data)
+        for index, info in enumerate(unstack(infos)):
+            on_epoch(index, info)
+    return unstack(packed)
+
+
+@cache
+def compiled(function: Callable, **options: Any) -> Any:
+    """`jax.jit`, with the widest vectors on a CPU that has them."""
+    wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=wide, **options)
+
+
+def _take_turns(epoch: Any, members: list[Member], data: Any, epochs: int, on_epoch: Callable) -> list[Member]:
+    """Queues one epoch at a time, so that five members keep two cores busy to the end."""
+    program = epoch.lower(members[0], data).compile()
+
+    def turn(member: Member) -> tuple[Member, Any]:
+        member, info = program(member, data)
+        return member, jax.device_get(info)
+
+    with thread_pool(min(core_count(), len(members))) as pool:
+        running: dict[Future, tuple[int, int]] = {pool.submit(turn, m): (i, 1) for i, m in enumerate(members)}
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, done = running.pop(future)
+                members[index], info = future.result()
+                if done < epochs:
+                    running[pool.submit(turn, members[index])] = index, done + 1
+                on_epoch(index, info)
+    return jax.device_get(members)

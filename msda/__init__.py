@@ -1,0 +1,6 @@
+"""MSDA for cross-corpus speech emotion recognition (Zheng, Zheng and Zong, 2021)."""
+
+import lazy_loader
+
+# __init__.pyi lists the names. Each loads on first use, so that `--help` and the readers do not wait for JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,66 @@
+"""The settings of `run_crosscorpus.py`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from common.settings import Settings, setting
+
+FEATURES = ("is10",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Settings):
+    """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
+
+    source: str | None = setting(None, "The labelled corpus. Without corpora, built-in synthetic ones are used.")
+    target: str | None = setting(None, "The corpus to adapt to. Its labels, if any, are only used for the score.")
+    workdir: str | None = setting(None, "The run folder to write. Without it, a new one is made under runs/.")
+    preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
+    method: str = setting("msda", "What to train.", choices=("msda",))
+    features: str = setting("is10", "What to extract from the audio.", choices=FEATURES)
+    extractor: str = setting("dense", "The global and hybrid extractors.", choices=("dense", "conv"))
+    channels: int = setting(128, "Width of the global and hybrid extractors.", low=1, high=8192)
+    local_units: int = setting(32, "Bi-LSTM units a direction; 0 for as many as there are features.", low=0, high=8192)
+    dropout: float = setting(0.5, "Dropout after the global and hybrid extractors.", low=0, high=0.99)
+    adaptation: float = setting(1.0, "What lambda rises to; 0 turns the reversal off.", low=0)
+    balance: bool = setting(True, "Weigh the source's classes equally.")
+    optimizer: str = setting("adam", "The optimiser.", choices=("adam", "adadelta"))
+    learning_rate: float = setting(1e-3, "The optimiser's learning rate.", low=0)
+    weight_decay: float = setting(1e-5, "L2 weight decay.", low=0)
+    batch_size: int = setting(50, "Source clips in a batch, beside as many target clips.", low=1)
+    epochs: int = setting(30, "Passes over the source.", low=1)
+    seeds: int = setting(1, "Models to train. Their mean is what predict uses.", low=1, high=1000)
+    seed: int = setting(0, "The first seed.", low=0, high=2**31 - 1001)
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "method": "msda",
+            "features": "is10",
+            "extractor": "conv",
+            "channels": 128,
+            "local_units": 0,
+            "dropout": 0.5,
+            "adaptation": 1.0,
+            "balance": False,
+            "optimizer": "adadelta",
+            "learning_rate": 0.01,
+            "weight_decay": 1e-5,
+            "batch_size": 50,
+            "epochs": 500,
+        }
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(Settings):
+    model: str | None = setting(None, "A run folder written by train.")
+    input: str | None = setting(None, "A clip, a folder of audio, or any corpus.")
+    output: str = setting("predictions.csv", "The CSV file to write.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractConfig(Settings):
+    corpora: tuple[str, ...] = setting((), "The corpora, separated by commas.")
+    features: str = setting(TrainConfig.features, "What to extract.", choices=FEATURES)
+    output: str | None = setting(None, "Also write each corpus as features under this folder, to use without audio.")

@@ -1,0 +1,1 @@
+"""Speech corpora, from files to lists of clips."""

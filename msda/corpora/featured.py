@@ -1,0 +1,53 @@
+"""A corpus as features, and the folder that `extract --output` writes for it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from common.errors import UserError
+from common.files import replacing
+from msda.corpora.clips import Clip
+
+_INDEX, _ARRAY = "skipemo_clips.json", "skipemo_features.npy"
+
+
+class Corpus(NamedTuple):
+    name: str
+    layout: str
+    extractor: str
+    clips: list[Clip]
+    features: Float[np.ndarray, "clips 1+segments features"]
+    problems: dict[str, str]  # why each other file has no features
+
+    def only(self, keep: Sequence[bool]) -> Self:
+        if all(keep):
+            return self
+        clips = [clip for clip, kept in zip(self.clips, keep, strict=True) if kept]
+        return self._replace(clips=clips, features=self.features[np.array(keep, bool)])
+
+
+def save_corpus(folder: Path, corpus: Corpus) -> None:
+    index = corpus._replace(features=np.array(corpus.features.shape).tolist())._asdict()
+    with replacing(folder / _INDEX) as index_file, replacing(folder / _ARRAY) as array_file:
+        index_file.write_text(json.dumps(index))
+        np.save(array_file, corpus.features)
+
+
+def saved_corpus(path: Path) -> Corpus | None:
+    """The corpus saved in `path`, or in its only subfolder. None if there is none."""
+    indexes = [path / _INDEX] if (path / _INDEX).is_file() else sorted(path.glob(f"*/{_INDEX}"))
+    if not indexes or indexes[0].parent != path and len(indexes) < sum(not p.name.startswith(".") for p in path.iterdir()):
+        return None
+    if len(indexes) > 1:
+        raise UserError(f"{path} holds several corpora. Name one, such as {indexes[0].parent}.")
+    try:
+        index, features = json.loads(indexes[0].read_text()), np.load(indexes[0].with_name(_ARRAY))
+        if list(features.shape) != index["features"]:
+            raise ValueError("its two files do not match")
+        return Corpus(**index | {"clips": [Clip(*clip) for clip in index["clips"]], "features": features})
+    except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+        raise UserError(f"{indexes[0].parent} is damaged ({error}). Run extract again.") from None

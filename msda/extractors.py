@@ -1,0 +1,73 @@
+"""The feature extractors of the three time scales."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+_ROWS = 14  # the paper folds its 1582 features into 14 x 113
+_NARROWEST = 12  # what unpadded kernels of 10 and 3 need
+
+
+def normalised_relu(x: Array, train: bool) -> Array:
+    return nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.9)(x))
+
+
+class ConvExtractor(nn.Module):
+    """The paper's: each vector folded into 14 rows, two unpadded convolutions, a global max pool and dropout."""
+
+    channels: int
+    dropout: float
+    first_kernel: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch vectors features"], train: bool) -> Float[Array, "batch channels"]:
+        columns = max(-(-x.shape[-1] // _ROWS), _NARROWEST)
+        image = jnp.pad(x, ((0, 0), (0, 0), (0, _ROWS * columns - x.shape[-1]))).reshape(len(x), -1, columns, 1)
+        for size in (self.first_kernel, 3):
+            image = normalised_relu(nn.Conv(self.channels, (size, size), padding="VALID")(image), train)
+        return nn.Dropout(self.dropout, deterministic=not train)(image.max(axis=(1, 2)))
+
+
+class DenseExtractor(nn.Module):
+    """One dense layer. Unlike a pooled convolution, it knows which feature is which."""
+
+    channels: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch vectors features"], train: bool) -> Float[Array, "batch channels"]:
+        dropout = nn.Dropout(self.dropout, deterministic=not train)
+        return dropout(normalised_relu(nn.Dense(self.channels)(dropout(x.reshape(len(x), -1))), train))
+
+
+class SegmentLSTM(nn.Module):
+    """An LSTM over a few segments. One product covers all inputs, and the zero first state needs none."""
+
+    units: int
+    reverse: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch segments features"]) -> Float[Array, "batch segments units"]:
+        from_inputs = jnp.unstack(nn.Dense(4 * self.units, name="input")(x), axis=1)
+        from_state = nn.Dense(4 * self.units, use_bias=False, name="state")
+        c, outputs = 0.0, []
+        for gates in from_inputs[:: -1 if self.reverse else 1]:
+            i, f, g, o = jnp.split(gates + from_state(outputs[-1]) if outputs else gates, 4, axis=-1)
+            c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(g)
+            outputs.append(nn.sigmoid(o) * jnp.tanh(c))
+        return jnp.stack(outputs[:: -1 if self.reverse else 1], axis=1)
+
+
+class LocalExtractor(nn.Module):
+    """`G = sum_n softmax(w . H)_n H_n`, where `H` sums the two directions of a Bi-LSTM over the segments."""
+
+    units: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch segments features"]
+    ) -> tuple[Float[Array, "batch units"], Float[Array, "batch segments"]]:
+        states = SegmentLSTM(self.units, name="forward")(x) + SegmentLSTM(self.units, True, name="backward")(x)
+        attention = jax.nn.softmax(nn.Dense(1, use_bias=False, name="attention")(states), axis=1)
+        return (attention * states).sum(axis=1), attention[..., 0]

@@ -1,0 +1,24 @@
+#!/usr/bin/env python3
+"""Tracks arousal or valence over long recordings with a skip RNN.
+
+  run_avec.py train   --data=DIR --modality=audio --target=arousal --workdir=DIR
+  run_avec.py predict --model=WORKDIR --input=FILE|DIR --output=FILE.csv
+
+train is the default command. Add --help after a command for its flags.
+"""
+
+import skipemo
+from common.command import Command, run
+
+
+def main() -> None:
+    # The lambdas put off importing JAX until the flags are known to be right.
+    commands = {
+        "train": Command(skipemo.TrainConfig, lambda config: skipemo.run_training(config)),
+        "predict": Command(skipemo.PredictConfig, lambda config: skipemo.run_prediction(config)),
+    }
+    run(__doc__, commands)
+
+
+if __name__ == "__main__":
+    main()

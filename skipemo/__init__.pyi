@@ -1,0 +1,10 @@
+from .config import PredictConfig as PredictConfig
+from .config import TrainConfig as TrainConfig
+from .context import apply_context as apply_context
+from .engines.scan import SkipOutput as SkipOutput
+from .experiment import run_prediction as run_prediction
+from .experiment import run_training as run_training
+from .gate import Carry as Carry
+from .gate import binarize as binarize
+from .rnn import SkipRNN as SkipRNN
+from .tracker import Tracker as Tracker

@@ -1,0 +1,1 @@
+"""Continuous corpora, from files to NumPy."""

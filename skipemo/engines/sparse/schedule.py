@@ -1,0 +1,98 @@
+"""How the sparse engine's loops are laid out on a CPU."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Int
+
+from skipemo.cells import Weights
+
+# Up to this many recurrent weights, re-reading them from cache for each sequence beats a matrix product for all.
+_SMALL_WEIGHTS = 128 * 4 * 128
+
+# From jax 0.12.1, XLA fuses a loop by itself, but only once its body is a single call.
+_MARK_BODIES = jax.__version_info__ >= (0, 12, 1)
+
+
+class Schedule(NamedTuple):
+    """Sequences are taken in groups of `lanes`, and each lane advances by one update at a time."""
+
+    lanes: int
+    native: bool  # compile each loop into one native function
+
+    def over_lanes(self, function: Callable) -> Callable:
+        """Maps a function of one sequence over the leading axis of its arguments."""
+        if self.lanes > 1:
+            return jax.vmap(function)
+
+        # vmap would turn slices into gathers and mask every inner loop, even for a single lane.
+        def single(*arguments: Any) -> Any:
+            return jax.tree.map(lambda a: a[None], function(*jax.tree.map(lambda a: a[0], arguments)))
+
+        return single
+
+    def run(self, loops: Callable, *arguments: Any) -> Any:
+        """Calls a nest of loops, which must close over no array."""
+        if not self.native or _MARK_BODIES:
+            return loops(*arguments)
+
+        # These versions abort on a marked call with an unread argument, and may find one that we believe is read.
+        def reading_all(*arguments: Any) -> tuple[Any, Array]:
+            return loops(*arguments), sum(a.ravel()[0].astype(float) for a in jax.tree.leaves(arguments))
+
+        return lax.optimization_barrier(_as_one_function(reading_all)(*arguments))[0]
+
+    def while_loop(self, condition: Callable, body: Callable, start: Any) -> Any:
+        return lax.while_loop(condition, _as_one_function(body) if self.native and _MARK_BODIES else body, start)
+
+
+def _as_one_function(function: Callable) -> Callable:
+    """Marks a call for XLA's CPU compiler to emit as one native function.
+
+    Otherwise its runtime launches each operation by itself, which costs more than a small cell's arithmetic. The call
+    may hold no scatter and no matrix-matrix product. An XLA that ignores the mark gives the same results more slowly.
+    """
+    return lambda *arguments: set_xla_metadata(
+        jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false"
+    )
+
+
+def choose_schedule(weights: Weights, batch: int) -> Schedule:
+    if max(layer.state_kernel.size for layer in weights.layers) <= _SMALL_WEIGHTS:
+        return Schedule(lanes=1, native=True)
+    return Schedule(lanes=batch, native=False)
+
+
+def take(tree: Any, *index: Int[Array, ""] | int) -> Any:
+    """`array[*index]` for every array of a tree, as a plain slice. An index past the end gives the last entry."""
+
+    def one(array: Array) -> Array:
+        rest = array.shape[len(index) :]
+        start = (*index, *[jnp.zeros_like(index[0])] * len(rest))
+        return lax.dynamic_slice(array, start, (1,) * len(index) + rest, allow_negative_indices=False).reshape(rest)
+
+    return jax.tree.map(one, tree)
+
+
+def put(tree: Any, row: Int[Array, ""], values: Any) -> Any:
+    """`array[row] = value` for every array of a tree, without a scatter. A list of values is laid side by side."""
+
+    def one(array: Array, value: Array | list[Array]) -> Array:
+        for i, piece in enumerate(value if isinstance(value, list) else [value]):
+            start = [row, *[jnp.zeros_like(row)] * piece.ndim]
+            start[-1] += i * piece.shape[-1] if i else 0
+            array = lax.dynamic_update_slice(array, piece[None], start, allow_negative_indices=False)
+        return array
+
+    return jax.tree.map(one, tree, values)
+
+
+def folded_sum(a: Array) -> Array:
+    """The sum of a vector. Adding halves is vectorised, while XLA adds up a reduction one number at a time."""
+    while len(a) > 8 and len(a) % 2 == 0:
+        a = jnp.add(*jnp.split(a, 2))
+    return a.sum()

@@ -1,0 +1,69 @@
+"""The update gate: equations 2 to 5 of Huang, Liu and Tao (2021), for one sequence."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+# One tuple of arrays for each layer. The gate reads the top layer's first array; its last is the output.
+State = tuple[Any, ...]
+
+
+class Gate(NamedTuple):
+    kernel: Float[Array, " hidden"]
+    bias: Float[Array, ""]
+
+
+class Carry(NamedTuple):
+    """All that the recurrence needs to continue: the state and the next frame's update probability."""
+
+    state: State
+    probability: Float[Array, "*batch"]
+
+
+@jax.custom_vjp
+def binarize(p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """1 where `p > 0.5`, else 0. Its derivative is taken as 1 (the straight-through estimator)."""
+    return jnp.asarray(p > 0.5, jnp.result_type(p))
+
+
+binarize.defvjp(lambda p: (binarize(p), None), lambda _, cotangent: (cotangent,))
+
+
+def output_of(state: State) -> Float[Array, "... hidden"]:
+    return state[-1][-1]
+
+
+def gate_logit(gate: Gate, state: State, total: Callable[[Array], Array] = jnp.sum) -> Float[Array, ""]:
+    return total(state[-1][0] * gate.kernel) + gate.bias
+
+
+def blend(u: Float[Array, "..."], candidate: State, state: State) -> State:
+    # jnp.where would give the same values and no gradient to the gate.
+    return jax.tree.map(lambda new, old: u * new + (1 - u) * old, candidate, state)
+
+
+def next_probability(u: Float[ArrayLike, ""], p: Float[Array, ""], logit: Float[Array, ""]) -> Float[Array, ""]:
+    d = jax.nn.sigmoid(logit)
+    # jnp.minimum would split the gradient at the tie d = p = 0.5.
+    return u * d + (1 - u) * (p + jnp.where(d <= 1 - p, d, 1 - p))
+
+
+def skip_step(gate: Gate | None, carry: Carry, candidate: State) -> tuple[Carry, Float[Array, ""]]:
+    """Takes or ignores the cell's `candidate` state. Returns the next carry and `u`.
+
+        u[t]   = binarize(p[t])
+        s[t]   = u[t] * candidate + (1 - u[t]) * s[t-1]
+        d[t]   = sigmoid(w . s[t] + b)
+        p[t+1] = u[t] * d[t] + (1 - u[t]) * (p[t] + min(d[t], 1 - p[t]))
+
+    A plain RNN has no gate and takes every candidate.
+    """
+    p = carry.probability
+    if gate is None:
+        return Carry(candidate, p), jnp.ones_like(p)
+    u = binarize(p)
+    state = blend(u, candidate, carry.state)
+    return Carry(state, next_probability(u, p, gate_logit(gate, state))), u
