@@ -3,6 +3,7 @@
 
   run_avec.py train   --data=DIR --modality=audio --target=arousal --workdir=DIR
   run_avec.py predict --model=WORKDIR --input=FILE|DIR --output=FILE.csv
+  run_avec.py bench   --workdir=DIR
 
 train is the default command. Add --help after a command for its flags.
 """
@@ -16,6 +17,7 @@ def main() -> None:
     commands = {
         "train": Command(skipemo.TrainConfig, lambda config: skipemo.run_training(config)),
         "predict": Command(skipemo.PredictConfig, lambda config: skipemo.run_prediction(config)),
+        "bench": Command(skipemo.BenchConfig, lambda config: skipemo.run_bench(config)),
     }
     run(__doc__, commands)
 

@@ -127,6 +127,6 @@ def check_output(path: str, *marks: str) -> Path:
     if output.exists() and output.stat().st_size:
         with output.open(errors="replace") as file:
             ours = set(marks) <= set(file.readline().strip().split(","))
-        if not ours or (output.parent / "config.json").exists() and output.name in _OUR_FILES:
+        if not ours or ((output.parent / "config.json").exists() and output.name in _OUR_FILES):
             raise UserError(f"{output} exists and would be lost. Choose another --output.")
     return output

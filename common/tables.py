@@ -41,7 +41,11 @@ def read_table(path: Path, keys: Sequence[str], as_text: bool = False) -> pd.Dat
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     header_line, separator, names = _find_header(path, text, keys)
-    if repeated := [name for name in names if name and names.count(name) > 1][:1] if len(set(names)) < len(names) else []:
+    if (
+        repeated := [name for name in names if name and names.count(name) > 1][:1]
+        if len(set(names)) < len(names)
+        else []
+    ):
         raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
     lines = text.split("\n")
     # Blank lines and comments are taken out here, so that the others keep their numbers.
@@ -91,7 +95,9 @@ def _find_header(path: Path, text: str, keys: Sequence[str]) -> tuple[int, str, 
             if wanted & {plain_name(cell) for cell in cells}:
                 found.append(((separator != " ", sum(map(bool, cells)), -number), number, separator, cells))
     if not found:
-        raise UserError(f"{path} has no header with a column named {keys[0]!r}. Add one (also known: {', '.join(keys[1:])}).")
+        raise UserError(
+            f"{path} has no header with a column named {keys[0]!r}. Add one (also known: {', '.join(keys[1:])})."
+        )
     return max(found, key=lambda candidate: candidate[0])[1:]
 
 
@@ -99,7 +105,9 @@ def numbers_of(path: Path, table: pd.DataFrame, columns: Collection[str]) -> Flo
     """The `columns` as float64, with decimal points or decimal commas. Missing and infinite values become NaN."""
     table = table[list(columns)]
     as_text = [name for name, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-    cells = {name: table[name].fillna("").astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-") for name in as_text}
+    cells = {
+        name: table[name].fillna("").astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-") for name in as_text
+    }
     has_points = any(column.str.contains(".", regex=False).any() for column in cells.values()) or (
         bool(cells) and bool((table.drop(columns=as_text).astype(float) % 1 > 0).any(axis=None))
     )

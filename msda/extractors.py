@@ -1,5 +1,8 @@
 """The feature extractors of the three time scales."""
 
+from functools import reduce
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,6 +14,19 @@ _NARROWEST = 12  # what unpadded kernels of 10 and 3 need
 
 def normalised_relu(x: Array, train: bool) -> Array:
     return nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.9)(x))
+
+
+def _by_matrix_products(
+    image: Float[Array, "batch rows columns in"], kernel: Float[Array, "size size in out"], *_: Any, **__: Any
+) -> Float[Array, "batch fewer_rows fewer_columns out"]:
+    """An unpadded convolution. Inside a loop, XLA's own takes minutes to differentiate on a CPU."""
+    size, _size, inputs, outputs = kernel.shape
+    rows, columns = image.shape[1] - size + 1, image.shape[2] - size + 1
+    wide = jnp.concatenate([image[:, :, j : j + columns] for j in range(size)], axis=-1)
+    shifted = [wide[:, i : i + rows] for i in range(size)]
+    if inputs == 1:
+        return jnp.concatenate(shifted, axis=-1) @ kernel.reshape(-1, outputs)
+    return reduce(jnp.add, map(jnp.matmul, shifted, kernel.reshape(size, -1, outputs)))
 
 
 class ConvExtractor(nn.Module):
@@ -25,7 +41,9 @@ class ConvExtractor(nn.Module):
         columns = max(-(-x.shape[-1] // _ROWS), _NARROWEST)
         image = jnp.pad(x, ((0, 0), (0, 0), (0, _ROWS * columns - x.shape[-1]))).reshape(len(x), -1, columns, 1)
         for size in (self.first_kernel, 3):
-            image = normalised_relu(nn.Conv(self.channels, (size, size), padding="VALID")(image), train)
+            convolve = _by_matrix_products if jax.default_backend() == "cpu" else None
+            layer = nn.Conv(self.channels, (size, size), padding="VALID", conv_general_dilated=convolve)
+            image = normalised_relu(layer(image), train)
         return nn.Dropout(self.dropout, deterministic=not train)(image.max(axis=(1, 2)))
 
 

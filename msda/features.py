@@ -28,7 +28,9 @@ def load_corpus(path: Path, features: str, choose: Callable[[list[Clip]], list[b
     """Reads audio or saved features. `choose` marks the clips that are wanted, so that no others are extracted."""
     if saved := saved_corpus(path):
         if saved.extractor != features:
-            raise UserError(f"{path} holds {saved.extractor} features, not {features}. Set --features, or extract again.")
+            raise UserError(
+                f"{path} holds {saved.extractor} features, not {features}. Set --features, or extract again."
+            )
         return saved.only(choose(saved.clips)) if choose else saved
     listing = list_corpus(path)
     clips = listing.clips
@@ -38,7 +40,9 @@ def load_corpus(path: Path, features: str, choose: Callable[[list[Clip]], list[b
     problems = {clip.file: str(r) for clip, r in zip(clips, results, strict=True) if isinstance(r, UserError)}
     arrays = [result for result in results if isinstance(result, np.ndarray)]
     if not arrays:
-        raise UserError(next(iter(problems.values())) + (f" No other clip of {path} is usable either." * (len(clips) > 1)))
+        raise UserError(
+            next(iter(problems.values())) + (f" No other clip of {path} is usable either." * (len(clips) > 1))
+        )
     usable = [clip for clip in clips if clip.file not in problems]
     return Corpus(listing.name, listing.layout, features, usable, np.stack(arrays), problems)
 

@@ -25,7 +25,12 @@ Clips = Float[np.ndarray, "clips 1+segments features"]
 def fit_clip_scaler(features: Clips) -> Scaler:
     """Statistics of the utterances, and others that all the segments share."""
     utterances, segments = fit_scaler([features[:, 0]]), fit_scaler([features[:, 1:]])
-    return Scaler(*(np.stack([whole, *[part] * (features.shape[1] - 1)]) for whole, part in zip(utterances, segments, strict=True)))
+    return Scaler(
+        *(
+            np.stack([whole, *[part] * (features.shape[1] - 1)])
+            for whole, part in zip(utterances, segments, strict=True)
+        )
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -66,7 +66,12 @@ class Trainer:
         sources = len(batch.source)
         clips = jnp.concatenate([batch.source, batch.target])
         outputs, changed = self.model.apply(
-            {"params": params, "batch_stats": batch_stats}, clips, scale, True, rngs={"dropout": key}, mutable="batch_stats"
+            {"params": params, "batch_stats": batch_stats},
+            clips,
+            scale,
+            True,
+            rngs={"dropout": key},
+            mutable="batch_stats",
         )
         cross_entropy = optax.softmax_cross_entropy_with_integer_labels
         loss = (batch.weights * cross_entropy(outputs.emotion[:sources], batch.labels)).mean()
@@ -95,7 +100,9 @@ class Trainer:
 
         def step(member: Member, rows: tuple[Array, Array]) -> tuple[Member, dict[str, Array]]:
             source, target = rows
-            return self.step(member, Domains(data.source[source], data.labels[source], data.weights[source], data.target[target]))
+            return self.step(
+                member, Domains(data.source[source], data.labels[source], data.weights[source], data.target[target])
+            )
 
         member, infos = jax.lax.scan(step, member._replace(key=key), (source_rows, target_rows))
         return member, jax.tree.map(jnp.mean, infos)

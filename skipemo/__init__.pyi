@@ -1,3 +1,5 @@
+from .bench import run_bench as run_bench
+from .config import BenchConfig as BenchConfig
 from .config import PredictConfig as PredictConfig
 from .config import TrainConfig as TrainConfig
 from .context import apply_context as apply_context

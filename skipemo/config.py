@@ -21,7 +21,9 @@ class TrainConfig(Settings):
     modality: str = setting("audio", "The corpus's folder of feature tables or audio files.")
     target: str = setting("arousal", "The label column to learn.")
     features: str = setting("egemaps", "What to extract from audio files.", choices=("egemaps",))
-    pca: float | None = setting(None, "Share of variance that PCA keeps; 1 for no PCA. Unset: see the docs.", low=0.01, high=1)
+    pca: float | None = setting(
+        None, "Share of variance that PCA keeps; 1 for no PCA. Unset: see the docs.", low=0.01, high=1
+    )
     context: str = setting("original", "How frames are combined.", choices=CONTEXTS)
     window: int = setting(8, "Frames in a context, at the label rate.", low=1, high=1000)
     delay: float = setting(0.0, "Seconds by which the ratings lag the recording.", low=0, high=60)
@@ -54,3 +56,19 @@ class PredictConfig(Settings):
     model: str | None = setting(None, "A run folder written by train.")
     input: str | None = setting(None, "A feature table, an audio file, a folder of them, or a corpus.")
     output: str = setting("predictions.csv", "The CSV file to write.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchConfig(Settings):
+    """The first value of each list makes the base case. Each other value is tried in turn, with the rest at the base."""
+
+    workdir: str | None = setting(None, "The folder to write. Without it, a new one is made under runs/.")
+    cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES[::2])
+    frames: tuple[int, ...] = setting((1756, 8, 16, 200, 20000), "Sequence lengths.", low=1)
+    batch: tuple[int, ...] = setting((3, 1, 32), "Batch sizes.", low=1)
+    hidden: tuple[int, ...] = setting((64, 256), "Widths of the cell.", low=1)
+    features: tuple[int, ...] = setting((88, 2640), "Widths of the input.", low=1)
+    update_rate: tuple[float, ...] = setting((0.5, 0.1, 0.2, 1.0), "Rounded to 1 / n.", low=0.001, high=1)
+    unroll: tuple[int, ...] = setting((1, 2, 4), "Unroll factors of the scan engine.", low=1)
+    longest_unrolled: int = setting(16, "The most frames for which the unrolled engine is compiled.", low=0)
+    seconds: float = setting(0.25, "How long to repeat each call for, with at least three repeats.", low=0)

@@ -113,7 +113,9 @@ def prediction_table(recordings: Sequence[Recording], tracks: Sequence[Track], t
     for recording, track in zip(recordings, tracks, strict=True):
         times = recording.times if recording.label_times is None else recording.label_times
         frames = recording.frames_at(times)
-        updated = track.updated[0, frames].astype(int) if len(track.updated) == 1 else track.updated.mean(axis=0)[frames]
+        updated = (
+            track.updated[0, frames].astype(int) if len(track.updated) == 1 else track.updated.mean(axis=0)[frames]
+        )
         values = track.values.mean(axis=0)[frames].astype(np.float32)
         tables.append(pd.DataFrame({"recording": recording.name, "time": times, target: values, "updated": updated}))
     return pd.concat(tables, ignore_index=True)

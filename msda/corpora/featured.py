@@ -40,7 +40,9 @@ def save_corpus(folder: Path, corpus: Corpus) -> None:
 def saved_corpus(path: Path) -> Corpus | None:
     """The corpus saved in `path`, or in its only subfolder. None if there is none."""
     indexes = [path / _INDEX] if (path / _INDEX).is_file() else sorted(path.glob(f"*/{_INDEX}"))
-    if not indexes or indexes[0].parent != path and len(indexes) < sum(not p.name.startswith(".") for p in path.iterdir()):
+    if not indexes or (
+        indexes[0].parent != path and len(indexes) < sum(not p.name.startswith(".") for p in path.iterdir())
+    ):
         return None
     if len(indexes) > 1:
         raise UserError(f"{path} holds several corpora. Name one, such as {indexes[0].parent}.")

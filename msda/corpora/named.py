@@ -30,7 +30,16 @@ LAYOUTS = (
     Layout(
         "RAVDESS",
         r"03-01-(?P<emotion>0[1-8])(-\d\d){3}-(?P<speaker>\d\d)",  # 03-01 is audio of speech; 03-02 is song
-        {"01": "neutral", "02": "calm", "03": "happy", "04": "sad", "05": "angry", "06": "fear", "07": "disgust", "08": "surprise"},
+        {
+            "01": "neutral",
+            "02": "calm",
+            "03": "happy",
+            "04": "sad",
+            "05": "angry",
+            "06": "fear",
+            "07": "disgust",
+            "08": "surprise",
+        },
     ),
     Layout("nEMO", r"(?P<speaker>[a-z]{2}\d)_(?P<emotion>neutral|anger|happiness|sadness|fear|surprised)_\d+"),
 )

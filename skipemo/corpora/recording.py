@@ -75,9 +75,14 @@ def phase_of(labels: Series, period: float) -> float:
     return round(phase, 6) if phase > _SLACK * period else 0.0
 
 
-def on_clock(features: Series, clock: Clock) -> tuple[Float[np.ndarray, " frames"], Float[np.ndarray, "frames features"]]:
+def on_clock(
+    features: Series, clock: Clock
+) -> tuple[Float[np.ndarray, " frames"], Float[np.ndarray, "frames features"]]:
     """Averages faster features over each frame. A frame without a row repeats the row before it."""
-    frame_of_row = np.floor((features.times - clock.phase) / clock.period + _SLACK)
+    gaps = np.diff(features.times)
+    # At the labels' own rate, a row belongs to its label even if its time was rounded down.
+    slack = 0.25 if len(gaps) and abs(np.median(gaps) / clock.period - 1) < 0.25 else _SLACK
+    frame_of_row = np.floor((features.times - clock.phase) / clock.period + slack)
     if frame_of_row[-1] - frame_of_row[0] >= MOST_FRAMES:
         raise UserError(
             f"{features.path} spans more than {MOST_FRAMES:,} frames of {clock.period:g} s. "

@@ -65,7 +65,11 @@ def with_columns(series: Series, columns: Sequence[str]) -> Series:
         places = {}
     order = [series.columns.index(name) if name in series.columns else places.get(name.casefold()) for name in columns]
     if None in order or len(series.columns) != len(columns):
-        odd = columns[order.index(None)] if None in order else next(c for i, c in enumerate(series.columns) if i not in order)
+        odd = (
+            columns[order.index(None)]
+            if None in order
+            else next(c for i, c in enumerate(series.columns) if i not in order)
+        )
         raise UserError(
             f"{series.path} has {len(series.columns)} features and the training data {len(columns)}; only one of them "
             f"has {odd!r}. Extract the same features for both."
@@ -85,7 +89,9 @@ def _series(path: Path, table: pd.DataFrame, columns: Sequence[str]) -> Series:
     assert time is not None  # read_table found the header by it
     numbers = numbers_of(path, table, [time, *columns])
     if np.isnan(numbers[:, 0]).any():
-        raise UserError(f"{path}, line {table.index[np.isnan(numbers[:, 0])][0]}: the time is missing. Add it, or remove the row.")
+        raise UserError(
+            f"{path}, line {table.index[np.isnan(numbers[:, 0])][0]}: the time is missing. Add it, or remove the row."
+        )
     order = np.argsort(numbers[:, 0], kind="stable")
     numbers = numbers[order]
     repeats = np.flatnonzero(np.diff(numbers[:, 0]) == 0) + 1

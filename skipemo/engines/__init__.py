@@ -11,7 +11,6 @@ from skipemo.engines.scan import SkipOutput
 ENGINES: dict[str, Callable[..., SkipOutput]] = {"scan": scan.scan, "unrolled": scan.unrolled, "sparse": sparse.sparse}
 
 
-
 def resolve_engine(name: str) -> str:
     """The engine that `name` means for a built-in cell on this backend."""
     if name not in ENGINE_NAMES:

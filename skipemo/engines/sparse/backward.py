@@ -88,7 +88,9 @@ def _pull_update(
     """Takes `flow` back through the update that ends one sequence's hold, as far as the matrix products."""
     from_input, emitted = take(frames, hold.sequence, hold.end)
     probes = tuple(jnp.zeros_like(product) for product in hold.from_state[1:])
-    candidate, pull_cell = jax.vjp(partial(candidate_state, cell, weights), hold.state, from_input, hold.from_state, probes)
+    candidate, pull_cell = jax.vjp(
+        partial(candidate_state, cell, weights), hold.state, from_input, hold.from_state, probes
+    )
     # A sequence's last hold ends without an update: then nothing joins the flow, and it passes unchanged.
     updates = (hold.end < take(lengths, hold.sequence)).astype(logit.dtype)
     to_p, emitted = jax.tree.map(lambda a: updates * a, (flow.carry.probability, emitted))
@@ -103,7 +105,14 @@ def _pull_update(
 
 
 def _pull_wait(
-    cell: Cell, schedule: Schedule, weights: Weights, transposed_kernels: list[Array], frames: Frames, flow: Flow, hold: Hold, products: ProductGradients
+    cell: Cell,
+    schedule: Schedule,
+    weights: Weights,
+    transposed_kernels: list[Array],
+    frames: Frames,
+    flow: Flow,
+    hold: Hold,
+    products: ProductGradients,
 ) -> Flow:
     """Takes `flow` on through the recurrent product, then back through the frames skipped before the update."""
     to_products = products.from_state or products.from_input
@@ -130,7 +139,13 @@ def _pull_wait(
 
 
 def _pull_holds(
-    cell: Cell, schedule: Schedule, weights: Weights, transposed_kernels: list[Array], lengths: Array, trace: Trace, cotangent: SkipOutput
+    cell: Cell,
+    schedule: Schedule,
+    weights: Weights,
+    transposed_kernels: list[Array],
+    lengths: Array,
+    trace: Trace,
+    cotangent: SkipOutput,
 ) -> tuple[Flow, ProductGradients]:
     frames = trace.from_input, (cotangent.outputs, cotangent.updates)
     pull_update = schedule.over_lanes(partial(_pull_update, cell, weights, frames, lengths))
@@ -154,7 +169,10 @@ def _pull_holds(
 
     gate_flows = jax.tree.map(lambda a: jnp.zeros((len(lengths), *a.shape), a.dtype), weights.gate)
     blank = jax.tree.map(jnp.zeros_like, trace.holds.from_state)
-    start = grouped(Flow(gate_flows, cotangent.carry), schedule), ProductGradients(blank, () if cell.additive else blank)
+    start = (
+        grouped(Flow(gate_flows, cotangent.carry), schedule),
+        ProductGradients(blank, () if cell.additive else blank),
+    )
     flows, products = lax.fori_loop(0, len(trace.bounds) - 1, pull_group, start)
     return ungrouped(flows), products
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from skipemo.cells import Cell, Gates, Weights, input_product, propose, state_products
+from skipemo.cells import Cell, Gates, Weights, propose, state_products
 from skipemo.engines.scan import SkipOutput, valid_frames
 from skipemo.engines.sparse.schedule import Schedule, folded_sum, put, take
 from skipemo.gate import Carry, Gate, State, binarize, blend, gate_logit, next_probability, output_of
@@ -56,14 +56,23 @@ def _logit(gate: Gate | None, state: State) -> Array:
 
 
 def _advance(
-    cell: Cell, weights: Weights, from_input: Array, carry: Carry, logit: Array, start: Array, sequence: Array, length: Array
+    cell: Cell,
+    weights: Weights,
+    from_input: Array,
+    carry: Carry,
+    logit: Array,
+    start: Array,
+    sequence: Array,
+    length: Array,
 ) -> tuple[Carry, Array, Array, Hold]:
     """Takes one sequence from frame `start` to just after its next update."""
     p, end = carry.probability, start
     if weights.gate is not None:
         # Accumulating as `scan` does, not a closed form, keeps the two engines' decisions the same.
         p, end = lax.while_loop(
-            lambda at: (binarize(at[0]) == 0) & (at[1] < length), lambda at: (next_probability(0, at[0], logit), at[1] + 1), (p, end)
+            lambda at: (binarize(at[0]) == 0) & (at[1] < length),
+            lambda at: (next_probability(0, at[0], logit), at[1] + 1),
+            (p, end),
         )
     from_state = state_products(weights.layers, carry.state)
     hold = Hold(carry.state, from_state, sequence, start, end, carry.probability, p, logit)

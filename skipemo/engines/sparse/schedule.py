@@ -40,11 +40,12 @@ class Schedule(NamedTuple):
         if not self.native or _MARK_BODIES:
             return loops(*arguments)
 
-        # These versions abort on a marked call with an unread argument, and may find one that we believe is read.
+        # These versions abort on a marked call with an unread argument. So read them all, and keep XLA from
+        # dropping the reading (the outer barrier) or from replacing an argument by its constant value (the inner).
         def reading_all(*arguments: Any) -> tuple[Any, Array]:
             return loops(*arguments), sum(a.ravel()[0].astype(float) for a in jax.tree.leaves(arguments))
 
-        return lax.optimization_barrier(_as_one_function(reading_all)(*arguments))[0]
+        return lax.optimization_barrier(_as_one_function(reading_all)(*lax.optimization_barrier(arguments)))[0]
 
     def while_loop(self, condition: Callable, body: Callable, start: Any) -> Any:
         return lax.while_loop(condition, _as_one_function(body) if self.native and _MARK_BODIES else body, start)

@@ -1,0 +1,126 @@
+"""Times the skip LSTM beside PyTorch and Flax, in one process, in float32 on the CPU, on synthetic data.
+
+    python benchmarks/skip_rnn_peers.py           AVEC's size: every peer, three update rates
+    python benchmarks/skip_rnn_peers.py --grid    other sizes: ours beside torch.nn.LSTM
+
+Every train step does the same work: forward, dropout 0.5, a linear read-out, 1 - CCC, backward, clipping and Adam.
+The contenders take turns, so that a busy moment on the machine falls on all of them. Needs the extra [peers].
+"""
+
+import sys
+import time
+from functools import partial
+
+import flax.linen as nn
+import jax
+import numpy as np
+import torch
+
+from common.packing import compiled
+from skipemo.model import Regressor
+from skipemo.timing import Case, seconds_of
+from skipemo.train import Trainer
+
+GRID = [
+    {"batch": 1},
+    {"batch": 32},
+    {"hidden": 128},
+    {"hidden": 256},
+    {"hidden": 256, "batch": 32},
+    {"frames": 200},
+    {"frames": 20000},
+    {"features": 2640},
+]
+
+
+class EagerSkipLSTM(torch.nn.Module):
+    """The usual way to write a skip LSTM: compute every frame, then mask."""
+
+    def __init__(self, features, hidden):
+        super().__init__()
+        self.cell, self.gate = torch.nn.LSTMCell(features, hidden), torch.nn.Linear(hidden, 1)
+        torch.nn.init.zeros_(self.gate.weight)
+        torch.nn.init.constant_(self.gate.bias, -0.8)  # every second frame
+
+    def forward(self, x):
+        h = c = torch.zeros(len(x), self.cell.hidden_size)
+        p, outputs = torch.ones(len(x), 1), []
+        for frame in x.unbind(1):
+            u = p + ((p > 0.5).float() - p).detach()
+            new_h, new_c = self.cell(frame, (h, c))
+            h, c = u * new_h + (1 - u) * h, u * new_c + (1 - u) * c
+            d = torch.sigmoid(self.gate(c))
+            p = u * d + (1 - u) * (p + torch.minimum(d, 1 - p))
+            outputs.append(h)
+        return torch.stack(outputs, 1), None
+
+
+class FlaxLSTM(nn.Module):
+    hidden: int
+
+    @nn.compact
+    def __call__(self, x, lengths, carry):
+        return nn.RNN(nn.OptimizedLSTMCell(self.hidden))(x), jax.numpy.ones(x.shape[:2]), carry
+
+
+def torch_calls(rnn, case):
+    x, gold = (torch.tensor(np.array(a)) for a in case.data()[:2])
+    readout = torch.nn.Linear(case.hidden, 1)
+    weights = [*rnn.parameters(), *readout.parameters()]
+    optimizer = torch.optim.Adam(weights, lr=1e-9, fused=True)  # like ours, the weights stay where they are
+
+    @torch.inference_mode()
+    def forward():
+        readout(rnn(x)[0])
+
+    def train():
+        p = readout(torch.nn.functional.dropout(rnn(x)[0], 0.5))[..., 0]
+        covariance = ((p - p.mean()) * (gold - gold.mean())).mean()
+        ccc = 2 * covariance / (p.var(correction=0) + gold.var(correction=0) + (p.mean() - gold.mean()) ** 2)
+        optimizer.zero_grad()
+        (1 - ccc).backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+
+    return forward, train
+
+
+def jax_calls(trainer, member, case):
+    batch = case.data()
+    return partial(compiled(trainer.apply), member.params, batch), partial(compiled(trainer.step), member, batch)
+
+
+def compare(case, rates, all_peers, rounds):
+    contenders = {"torch.nn.LSTM": torch_calls(torch.nn.LSTM(case.features, case.hidden, batch_first=True), case)}
+    for rate in rates:
+        at_rate = case._replace(update_rate=rate)
+        calls = jax_calls(at_rate.trainer(), at_rate.member(), at_rate)
+        contenders[f"skipemo at rate {float(calls[0]()[1].mean()):.2f}"] = calls
+    if all_peers:
+        flax = Trainer(Regressor(FlaxLSTM(case.hidden)))
+        contenders["Flax nn.RNN"] = jax_calls(flax, flax.init(0, 3e-3, 0, case.features), case)
+        contenders["eager PyTorch skip LSTM"] = torch_calls(EagerSkipLSTM(case.features, case.hidden), case)
+    times = {name: ([], []) for name in contenders}
+    for _ in range(rounds):
+        for name, calls in contenders.items():
+            time.sleep(0.05)  # lets the last contender's idle threads stop spinning
+            for found, call in zip(times[name], calls, strict=True):
+                found.append(np.median(seconds_of(call, at_least=0.15, repeats=2)))
+    print(f"\n{case.batch} x {case.frames} frames, {case.features} features, {case.hidden} units")
+    print(f"{'':26}{'inference, ms (quartiles), speed-up':40}train step")
+    for name, both in times.items():
+        cells = []
+        for found, reference in zip(both, times["torch.nn.LSTM"], strict=True):
+            q1, median, q3 = 1e3 * np.quantile(found, [0.25, 0.5, 0.75])
+            cells.append(f"{median:.2f} ({q1:.2f} to {q3:.2f}), {1e3 * np.median(reference) / median:.2f}x".ljust(40))
+        print(f"{name:26}{''.join(cells)}".rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_platforms", "cpu")
+    print(f"jax {jax.__version__}, torch {torch.__version__} with {torch.get_num_threads()} threads")
+    if "--grid" in sys.argv:
+        for change in GRID:
+            compare(Case(**change), (1, 0.5), all_peers=False, rounds=3)
+    else:
+        compare(Case(), (1, 0.5, 0.2), all_peers=True, rounds=9)

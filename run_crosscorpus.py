@@ -1,0 +1,26 @@
+#!/usr/bin/env python3
+"""Carries speech emotion classes from a labelled corpus to an unlabelled one.
+
+  run_crosscorpus.py train   --source=PATH --target=PATH --workdir=DIR
+  run_crosscorpus.py predict --model=WORKDIR --input=PATH --output=FILE.csv
+  run_crosscorpus.py extract --corpora=PATH,PATH --output=DIR
+
+train is the default command. Add --help after a command for its flags.
+"""
+
+import msda
+from common.command import Command, run
+
+
+def main() -> None:
+    # The lambdas put off importing JAX until the flags are known to be right.
+    commands = {
+        "train": Command(msda.TrainConfig, lambda config: msda.run_training(config)),
+        "predict": Command(msda.PredictConfig, lambda config: msda.run_prediction(config)),
+        "extract": Command(msda.ExtractConfig, lambda config: msda.run_extraction(config)),
+    }
+    run(__doc__, commands)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""A synthetic workload with a fixed update rate, and honest ways to time it."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from common.packing import compiled
+from skipemo.model import Regressor
+from skipemo.rnn import SkipRNN
+from skipemo.train import Batch, Member, Trainer
+
+
+class Case(NamedTuple):
+    """The defaults are AVEC 2017's size and the paper's model."""
+
+    frames: int = 1756
+    batch: int = 3
+    hidden: int = 64
+    features: int = 88
+    update_rate: float = 0.5
+
+    def data(self) -> Batch:
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal((self.batch, self.frames, self.features), np.float32)
+        return jax.device_put(Batch(x, x[..., 0], np.full(self.batch, self.frames, np.int32)))  # type: ignore[arg-type]
+
+    def trainer(self, cell: str = "lstm", engine: str = "auto", unroll: int = 1) -> Trainer:
+        return Trainer(Regressor(SkipRNN(self.hidden, cell, engine=engine, unroll=unroll)))
+
+    def member(self, cell: str = "lstm") -> Member:
+        """A model whose gate updates on every n-th frame, with n the nearest to `1 / update_rate`."""
+        member = compiled(self.trainer(cell).init, static_argnames="width")(0, 3e-3, 0, width=self.features)
+        d = 0.5 / (round(1 / self.update_rate) - 0.4)  # n - 1 increments stay below one half, and n pass it
+        rnn = member.params["rnn"]
+        rnn |= jax.device_put({"gate_kernel": np.zeros((self.hidden, 1)), "gate_bias": np.log(d / (1 - d))})
+        return member
+
+
+def seconds_of(call: Callable[[], Any], at_least: float, repeats: int = 3) -> list[float]:
+    """Times `call` to completion, after a warm-up, for `at_least` seconds and `repeats` times."""
+    jax.block_until_ready(call())
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < at_least:
+        start = time.perf_counter()
+        jax.block_until_ready(call())
+        times.append(time.perf_counter() - start)
+    return times

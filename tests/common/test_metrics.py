@@ -1,0 +1,43 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+
+from common.metrics import ccc, unweighted_accuracy, weighted_accuracy
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def test_ccc_by_hand():
+    # Means .2 and .15, variances .02 and .0125, covariance .015: .03 / .035.
+    assert ccc([0, 0.2, 0.2, 0.4], [0, 0.1, 0.2, 0.3]) == pytest.approx(6 / 7)
+    assert ccc([1, 2, 3], [3, 2, 1]) == pytest.approx(-1)
+    assert ccc([1, 1], [1, 1]) == 0
+
+
+@given(seeds)
+def test_ccc_equals_lins_form_and_ignores_padding(seed):
+    p, g = np.random.default_rng(seed).normal(size=(2, 30)) + [[1], [0]]
+    expected = 2 * np.corrcoef(p, g)[0, 1] * p.std() * g.std() / (p.var() + g.var() + (p.mean() - g.mean()) ** 2)
+    padded = [np.r_[a, np.nan, 1e9] for a in (p, g)]
+    assert ccc(*padded, np.arange(32) < 30) == pytest.approx(expected)
+    assert jax.jit(ccc)(*padded, np.arange(32) < 30) == pytest.approx(expected, abs=1e-6)
+
+
+def test_ccc_has_a_finite_gradient_with_nothing_to_score():
+    assert (jax.grad(ccc)(jnp.ones(3), jnp.full(3, jnp.nan), jnp.zeros(3, bool)) == 0).all()
+
+
+def test_ccc_refuses_to_broadcast():
+    with pytest.raises(ValueError, match="same"):
+        ccc(np.ones((3, 1)), np.ones(3))
+
+
+@given(seeds)
+def test_accuracies_equal_scikit_learns(seed):
+    predicted, gold = np.random.default_rng(seed).integers(4, size=(2, 200))
+    assert unweighted_accuracy(predicted, gold) == pytest.approx(balanced_accuracy_score(gold, predicted))
+    assert weighted_accuracy(predicted, gold) == pytest.approx(accuracy_score(gold, predicted))

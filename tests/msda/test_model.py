@@ -1,0 +1,118 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from msda import MSDA, TrainConfig, adaptation_schedule, reverse_gradient
+from msda.extractors import SegmentLSTM, _by_matrix_products
+from msda.model import SCALES
+from msda.train import Domains, Trainer, build_model
+
+KEY = jax.random.key(0)
+
+
+def test_reversal_is_the_identity_with_a_negated_gradient():
+    x = jnp.array([1.0, -2.0])
+    assert reverse_gradient(x, 0.3).tolist() == [1, -2]
+    gradient = jax.jit(jax.grad(lambda x, scale: (reverse_gradient(x, scale) ** 2).sum(), (0, 1)))(x, 0.25)
+    assert (gradient[0].tolist(), gradient[1]) == ([-0.5, 1], 0)
+
+
+def test_the_schedule_is_tanh_of_half_gamma_p():
+    progress = np.linspace(0, 1, 11)
+    np.testing.assert_allclose(adaptation_schedule(progress), np.tanh(5 * progress), atol=1e-6)
+    assert adaptation_schedule(1, gamma=np.log(3)) == pytest.approx(0.5)
+
+
+def test_the_paper_presets_shapes_are_the_papers():
+    model = build_model(TrainConfig.create(preset="paper"), classes=4)
+    outputs, variables = jax.eval_shape(
+        lambda x: model.init_with_output(KEY, x, mutable=True, capture_intermediates=True), np.zeros((2, 6, 1582))
+    )
+    params, seen = jax.tree.map(lambda a: a.shape, (variables["params"], variables["intermediates"]))
+
+    def convolutions(name):
+        return [(params[name][conv]["kernel"], *seen[name][conv]["__call__"]) for conv in ("Conv_0", "Conv_1")]
+
+    # 14 x 113 and 28 x 113, less each unpadded kernel's reach.
+    assert convolutions("global") == [((5, 5, 1, 128), (2, 10, 109, 128)), ((3, 3, 128, 128), (2, 8, 107, 128))]
+    assert convolutions("hybrid") == [((10, 10, 1, 128), (2, 19, 104, 128)), ((3, 3, 128, 128), (2, 17, 102, 128))]
+    for direction in ("forward", "backward"):
+        assert {layer["kernel"] for layer in params["local"][direction].values()} == {(1582, 4 * 1582)}
+    heads = {
+        "classifier": (128, 4),
+        "global_discriminator": (128, 2),
+        "local_discriminator": (1582, 2),
+        "hybrid_discriminator": (128, 2),
+    }
+    for name, (inputs, classes) in heads.items():
+        assert [params[name][f"Dense_{i}"]["kernel"] for i in range(3)] == [(inputs, 128), (128, 64), (64, classes)]
+    assert outputs.attention.shape == (2, 5)
+    assert round(sum(a.size for a in jax.tree.leaves(variables["params"])) / 1e5) == 407
+
+
+@pytest.mark.parametrize(("size", "inputs"), [(10, 1), (3, 5)])
+def test_the_cpu_convolution_equals_xlas(size, inputs):
+    image, layer = jax.random.normal(KEY, (2, 14, 17, inputs)), nn.Conv(4, (size, size), padding="VALID")
+    expected, variables = layer.init_with_output(KEY, image)
+    np.testing.assert_allclose(_by_matrix_products(image, variables["params"]["kernel"]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_segment_lstm_equals_flaxs(reverse):
+    x, ours = jax.random.normal(KEY, (2, 5, 3)), SegmentLSTM(4, reverse)
+    variables = ours.init(KEY, x)
+    params, cell = variables["params"], {}
+    for i, gate in enumerate("ifgo"):
+        block = slice(4 * i, 4 * i + 4)
+        cell[f"i{gate}"] = {"kernel": params["input"]["kernel"][:, block]}
+        cell[f"h{gate}"] = {"kernel": params["state"]["kernel"][:, block], "bias": jnp.full(4, float(gate == "f"))}
+    theirs = nn.RNN(nn.LSTMCell(4), reverse=reverse, keep_order=True).apply({"params": {"cell": cell}}, x)
+    np.testing.assert_allclose(ours.apply(variables, x), theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("extractor", ["conv", "dense"])
+def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminators(extractor, monkeypatch):
+    model, x = MSDA(extractor=extractor, channels=4, local_units=3), jax.random.normal(KEY, (6, 6, 20))
+    variables = jax.jit(model.init)(KEY, x)
+
+    def domain_loss(params):
+        logits = model.apply(variables | {"params": params}, x, 0.3).domain
+        return sum(optax.softmax_cross_entropy_with_integer_labels(logits[s], jnp.arange(6) // 3).sum() for s in SCALES)
+
+    reversed_ = jax.jit(jax.grad(domain_loss))(variables["params"])
+    monkeypatch.setattr("msda.model.reverse_gradient", lambda x, scale: x)
+    plain = jax.jit(jax.grad(domain_loss))(variables["params"])
+    for name in plain.keys() - {"classifier"}:
+        got, expected = (np.concatenate([a.ravel() for a in jax.tree.leaves(g[name])]) for g in (reversed_, plain))
+        assert np.abs(expected).max() > 1e-3
+        np.testing.assert_allclose(got, (1 if "discriminator" in name else -0.3) * expected, atol=1e-5)
+
+
+def test_the_paper_step_is_adadelta_on_the_summed_losses():
+    trainer = Trainer(TrainConfig.create(preset="paper", channels=4, epochs=10), classes=4, steps_per_epoch=1)
+    x = jax.random.normal(KEY, (8, 6, 10))
+    batch, member = (
+        Domains(x[:4], jnp.arange(4), jnp.ones(4), x[4:]),
+        jax.jit(trainer.init)(0, x)._replace(step=jnp.int32(1)),
+    )
+    moved, info = jax.jit(trainer.step)(member, batch)
+    assert info["lambda"] == pytest.approx(np.tanh(0.5))
+
+    def loss(params):
+        variables, rngs = (
+            {"params": params, "batch_stats": member.batch_stats},
+            {"dropout": jax.random.split(member.key)[1]},
+        )
+        out, _ = trainer.model.apply(variables, x, np.tanh(0.5), True, rngs=rngs, mutable="batch_stats")
+        terms = [(out.emotion[:4], np.arange(4)), *((out.domain[s], np.arange(8) // 4) for s in SCALES)]
+        return -sum(jax.nn.log_softmax(logits)[np.arange(len(gold)), gold].mean() for logits, gold in terms)
+
+    def adadelta(weight, gradient):
+        gradient = np.float64(gradient) + 1e-5 * np.float64(weight)
+        return np.float64(weight) - 0.01 * gradient * np.sqrt(1e-6 / (0.1 * gradient**2 + 1e-6))
+
+    expected = jax.tree.map(adadelta, member.params, jax.jit(jax.grad(loss))(member.params))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=3e-7), moved.params, expected)

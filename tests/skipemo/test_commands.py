@@ -1,0 +1,86 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from common.errors import UserError
+from common.metrics import ccc
+from skipemo import PredictConfig, TrainConfig, run_prediction, run_training
+
+SETTINGS = {"preset": "paper", "epochs": 3, "seeds": 2, "context": "context3", "window": 3, "delay": 0.2, "pca": 0.9}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, write_corpus):
+    root = tmp_path_factory.mktemp("avec")
+    config = TrainConfig.create(data=write_corpus(root / "<b>x"), workdir=root / "run", **SETTINGS)
+    return root / "<b>x", root / "run", run_training(config)
+
+
+def test_the_run_folder_is_complete(trained):
+    _, run, results = trained
+    assert ",".join(results.columns).startswith("modality,target,cell,context,window,seed,ccc,update_rate")
+    assert results["seed"].tolist() == ["0", "1", "ensemble"]
+    assert json.loads((run / "config.json").read_text())["engine"] == "sparse"
+    assert "&lt;b&gt;x" in (run / "report.html").read_text()
+    assert {path.suffix for path in (run / "figures").iterdir()} == {".png", ".pdf"}
+
+
+def test_a_moved_run_reproduces_its_score_in_a_new_process(trained, script, tmp_path):
+    data, run, results = trained
+    shutil.copytree(run, tmp_path / "moved")
+    script("run_avec.py", "predict", "--model=moved", f"--input={data / 'audio'}", "--output=out.csv", cwd=tmp_path)
+    labels = pd.concat(pd.read_csv(path).assign(recording=path.stem) for path in sorted(data.glob("labels/devel*")))
+    joined = labels.merge(pd.read_csv(tmp_path / "out.csv"), on=["recording", "time"], suffixes=("_gold", ""))
+    assert len(joined) == len(labels)
+    assert ccc(joined["arousal"], joined["arousal_gold"]) == pytest.approx(results["ccc"].iloc[-1], abs=1e-6)
+    saved = pd.read_csv(run / "predictions.csv")
+    pd.testing.assert_frame_equal(joined[saved.columns], saved)
+
+
+def test_a_recordings_prediction_does_not_depend_on_the_others(trained, tmp_path):
+    data, run, _ = trained
+    shutil.copytree(data / "audio", tmp_path / "in")
+    (tmp_path / "in" / "broken.csv").write_text("time,other\n0,1\n")
+    together = run_prediction(PredictConfig(model=run, input=tmp_path / "in", output=tmp_path / "a.csv"))
+    alone = run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "devel_1.csv", output=tmp_path / "a.csv"))
+    np.testing.assert_array_equal(together[together["recording"] == "devel_1"], alone)
+    with pytest.raises(UserError, match="broken.csv has 1 features and the training data 12"):
+        run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "broken.csv", output=tmp_path / "a.csv"))
+
+
+def test_nothing_is_overwritten(trained):
+    data, run, results = trained
+    before = {path: path.stat().st_mtime_ns for path in run.parent.rglob("*")}
+    with pytest.raises(UserError, match="--epochs was 3, now 4"):
+        run_training(TrainConfig.create(data=data, workdir=run, **SETTINGS | {"epochs": 4}))
+    with pytest.raises(UserError, match="data has changed"):
+        run_training(TrainConfig.create(workdir=run, **SETTINGS))
+    for output in (data / "labels" / "devel_0.csv", run / "predictions.csv"):
+        with pytest.raises(UserError, match="would be lost"):
+            run_prediction(PredictConfig(model=run, input=data, output=output))
+    pd.testing.assert_frame_equal(run_training(TrainConfig.create(data=data, workdir=run, **SETTINGS)), results)
+    assert before == {path: path.stat().st_mtime_ns for path in run.parent.rglob("*")}
+
+
+def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
+    assert "built-in synthetic corpus\nseed" in script("run_avec.py", "--epochs=2", cwd=tmp_path).stdout
+    assert pd.read_csv(next(tmp_path.glob("runs/*/results.csv")))["data"].tolist() == ["synthetic"]
+
+
+def test_the_paper_preset_runs_straight_from_audio(tmp_path, write_voice):
+    pytest.importorskip("opensmile")
+    (tmp_path / "labels").mkdir()
+    for name, pitch in {"train_1": 100, "train_2": 300, "devel_1": 110, "devel_2": 280}.items():
+        write_voice(tmp_path / "audio" / f"{name}.wav", pitch, seconds=3, rate=44100)
+        labels = pd.DataFrame({"time": np.arange(12) / 4, "arousal": pitch})
+        labels.to_csv(tmp_path / "labels" / f"{name}.csv", index=False)
+    results = run_training(TrainConfig.create(preset="paper", data=tmp_path, workdir=tmp_path / "run", epochs=30))
+    assert results["ccc"][0] > 0.7
+
+
+def test_arousal_is_learned_on_studyforrest(real_data, tmp_path):
+    results = run_training(TrainConfig.create(data=real_data / "studyforrest", workdir=tmp_path))
+    assert results["ccc"].iloc[-1] >= 0.27

@@ -1,0 +1,126 @@
+import jax
+import numpy as np
+import pytest
+
+from common.metrics import ccc
+from common.packing import train_packed
+from skipemo import SkipRNN, TrainConfig, apply_context
+from skipemo.corpora.recording import Recording
+from skipemo.corpora.synthetic import synthetic_corpus
+from skipemo.fit import fit, padded_batch
+from skipemo.frontend import fit_frontend
+from skipemo.model import Regressor, _kept, build_model
+from skipemo.scoring import pooled_ccc
+from skipemo.train import Batch, Trainer
+
+CORPUS = synthetic_corpus("arousal")
+
+
+def paper(**given):
+    return TrainConfig.create(preset="paper", hidden=8, **given)
+
+
+def small_batch():
+    rng = np.random.default_rng(0)
+    return Batch(rng.normal(size=(2, 20, 3)), rng.normal(size=(2, 20)), np.array([20, 9]))
+
+
+@pytest.mark.parametrize(("loss", "stack"), [("ccc", 1), ("mse", 4)])
+def test_the_loss_is_as_defined_and_ignores_padding(loss, stack):
+    trainer, batch = Trainer(Regressor(SkipRNN(4, gate_bias=0.0)), loss, stack=stack), small_batch()
+    params = trainer.init(0, 0, 0, width=3).params
+    objective = jax.jit(jax.value_and_grad(lambda params, batch: trainer.objective(params, batch, 0.01, None)[0]))
+    alone = [
+        trainer.model.apply({"params": params}, apply_context(x[:length], "context1", stack)[None])
+        for x, _, length in zip(*batch, strict=True)
+    ]
+    predicted, updates = (np.concatenate([result[i][0] for result in alone]) for i in (0, 1))
+    gold = np.r_[batch.labels[0], batch.labels[1, :9]]
+    error = 1 - ccc(predicted, gold) if loss == "ccc" else np.mean((predicted - gold) ** 2)
+    expected = objective(params, batch)
+    assert expected[0] == pytest.approx(error + 0.01 * updates.sum() / 2, rel=1e-5)
+
+    padded = Batch(
+        *(np.pad(a, [(0, 1), (0, 5), (0, 0)][: a.ndim], constant_values=9) for a in batch[:2]), np.array([20, 9, 0])
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), objective(params, padded), expected)
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.2])
+def test_dropout_keeps_units_independently_at_its_rate(rate):
+    kept = np.array(_kept(jax.random.key(0), rate, (4, 2000, 40))).reshape(-1, 40)
+    np.testing.assert_allclose(kept.mean(axis=0), 1 - rate, atol=0.025)
+    np.testing.assert_allclose(np.corrcoef(kept.T), np.eye(40), atol=0.05)
+
+
+def test_labels_move_earlier_for_training_and_predictions_move_back():
+    times, labels = np.arange(7) / 2, np.array([0.0, 0, 1, 3, 5, 7, 9])
+    recording = Recording("train", times, times[:, None], times, labels)
+    frontend = fit_frontend(paper(delay=1.0, context="context3", window=2), [recording], period=0.5)
+    targets = frontend.targets(recording)
+    np.testing.assert_allclose(targets * labels.std() + labels.mean(), [2, 6, 9, np.nan], atol=1e-5)
+    np.testing.assert_allclose(frontend.to_frames(targets, 7), [2, 2, 2, 2, 6, 6, 9], atol=1e-5)
+
+
+def test_the_paper_reduces_only_visual_features():
+    widths = [
+        fit_frontend(paper(modality=name), CORPUS.train, 0.1).inputs(CORPUS.train[0].features).shape[1]
+        for name in ("audio", "visual")
+    ]
+    assert widths[0] == 12 > widths[1]
+
+
+def test_shuffling_the_development_labels_changes_no_weight():
+    rng = np.random.default_rng(0)
+    shuffled = CORPUS._replace(devel=[r._replace(labels=rng.permutation(r.labels)) for r in CORPUS.devel])
+    config = TrainConfig.create(epochs=4, hidden=8)
+    (first, history), (second, other_history) = fit(config, CORPUS), fit(config, shuffled)
+    jax.tree.map(np.testing.assert_array_equal, first.params, second.params)
+    np.testing.assert_equal(*(tracker.predict(CORPUS.devel[0].features) for tracker in (first, second)))
+    assert (history["devel_ccc"] != other_history["devel_ccc"]).all()
+
+
+@pytest.mark.parametrize("context", ["original", "context1", "context2", "context3", "context4"])
+def test_every_context_learns_and_predicts_as_it_was_watched(context):
+    tracker, history = fit(paper(context=context, window=3, epochs=15, learning_rate=0.01), CORPUS)
+    score = pooled_ccc(CORPUS.devel, [tracker.predict(r.features).values[0] for r in CORPUS.devel])
+    assert score == pytest.approx(history["devel_ccc"].iloc[-1], abs=1e-4)
+    assert score > 0.45
+
+
+def test_a_long_recording_is_predicted_in_chunks_as_if_at_once():
+    tracker, _ = fit(paper(context="context1", window=4, epochs=1, gate_bias=-0.5), CORPUS)
+    features = np.concatenate([recording.features for recording in CORPUS.train])
+    x = apply_context(tracker.frontend.frames(features), "context1", 4)[None]
+    values, updates, _ = build_model(tracker.config).apply({"params": tracker.params[0]}, x)
+    track = tracker.predict(features)
+    np.testing.assert_allclose(track.values, tracker.frontend.to_frames(np.array(values), len(features)), atol=1e-5)
+    np.testing.assert_array_equal(track.updated, updates)
+
+
+@pytest.mark.parametrize(("engine", "together"), [("sparse", False), ("sparse", True), ("scan", True)])
+def test_a_packed_epoch_equals_the_same_epoch_alone(engine, together):
+    config = paper(engine=engine)
+    trainer = Trainer(build_model(config))
+    data = padded_batch(fit_frontend(config, CORPUS.train, 0.1), CORPUS.train[:4])
+    members = [
+        trainer.init(seed, rate, budget, 12) for seed, rate, budget in [(0, 0.01, 0), (1, 0.003, 1e-3), (2, 0, 0)]
+    ]
+    heard = []
+    packed = train_packed(trainer.epoch, members, data, 1, lambda index, info: heard.append(index), together)
+    for member, result in zip(members, packed, strict=True):
+        alone = jax.jit(trainer.epoch)(member, data)[0]
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), result, alone)
+    assert sorted(heard) == [0, 1, 2]
+
+
+def test_recordings_of_new_lengths_compile_nothing(caplog):
+    tracker, _ = fit(paper(epochs=1, context="context4", window=5), CORPUS)
+    features = np.concatenate([recording.features for recording in CORPUS.train])
+    with jax.log_compiles():
+        tracker.predict(features)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        for frames in (1, 50, 777, 3333):
+            tracker.predict(features[:frames])
+    assert "Compiling" not in caplog.text
