@@ -61,7 +61,9 @@ def _define_flags(settings: type[Settings]) -> flags.FlagValues:
         if field.metadata["choices"]:
             text += f" One of: {', '.join(field.metadata['choices'])}."
         if field.default not in (None, "", ()):
-            text += f" Default: {','.join(map(str, field.default)) if _is_list(field) else field.default}."
+            text += (
+                f" Default: {','.join(map(str, field.default)) if isinstance(field.default, tuple) else field.default}."
+            )
         (flags.DEFINE_list if _is_list(field) else _DEFINE[kind])(field.name, None, text, flag_values=values)
     return values
 

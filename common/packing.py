@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
@@ -19,8 +20,8 @@ def stack(members: Sequence[Any]) -> Any:
 
 
 def unstack(packed: Any) -> list[Any]:
-    leaves, structure = jax.tree.flatten(jax.device_get(packed))
-    return [structure.unflatten(member) for member in zip(*leaves, strict=True)]
+    packed = jax.device_get(packed)
+    return [jax.tree.map(itemgetter(i), packed) for i in range(len(jax.tree.leaves(packed)[0]))]
 
 
 def train_packed(

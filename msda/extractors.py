@@ -69,7 +69,7 @@ class SegmentLSTM(nn.Module):
     def __call__(self, x: Float[Array, "batch segments features"]) -> Float[Array, "batch segments units"]:
         from_inputs = jnp.unstack(nn.Dense(4 * self.units, name="input")(x), axis=1)
         from_state = nn.Dense(4 * self.units, use_bias=False, name="state")
-        c, outputs = 0.0, []
+        c, outputs = jnp.zeros(()), list[Array]()
         for gates in from_inputs[:: -1 if self.reverse else 1]:
             i, f, g, o = jnp.split(gates + from_state(outputs[-1]) if outputs else gates, 4, axis=-1)
             c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(g)

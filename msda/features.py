@@ -17,7 +17,7 @@ from msda.corpora.clips import Clip
 from msda.corpora.featured import Corpus, save_corpus, saved_corpus
 from msda.corpora.listing import list_corpus
 
-SEGMENTS = Segments(count=5, shortest=0.25)
+SEGMENTS = Segments(parts=5, shortest=0.25)
 
 
 def extractor_named(name: str) -> Extractor:

@@ -92,7 +92,7 @@ class Trainer:
         return Member(optax.apply_updates(member.params, updates), batch_stats, optimizer, key, member.step + 1), info
 
     def epoch(self, member: Member, data: Domains) -> tuple[Member, dict[str, Array]]:
-        """One pass over the source, beside as many target clips. Each corpus's order wraps round to fill the batches."""
+        """One pass over the source, beside as many target clips. Each order wraps round to fill the batches."""
         key, source_key, target_key = jax.random.split(member.key, 3)
         shape = self.steps_per_epoch, self.config.batch_size
         source_rows = jnp.resize(jax.random.permutation(source_key, len(data.source)), shape)

@@ -60,7 +60,7 @@ class PredictConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class BenchConfig(Settings):
-    """The first value of each list makes the base case. Each other value is tried in turn, with the rest at the base."""
+    """The lists' first values make the base case. Each other value is tried in turn, with the rest at the base."""
 
     workdir: str | None = setting(None, "The folder to write. Without it, a new one is made under runs/.")
     cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES[::2])

@@ -74,7 +74,7 @@ class SkipRNN(nn.Module):
         return ENGINES[engine](cell, weights, carry, x, lengths, **options)
 
     def _layer(self, cell: Cell, level: int, features: int) -> Layer:
-        biases = np.repeat(np.float32(cell.gate_biases), self.hidden)
+        biases = np.repeat(np.array(cell.gate_biases, np.float32), self.hidden)
         gates, glorot = len(biases), nn.initializers.glorot_uniform()
         return Layer(
             self.param(f"input_kernel_{level}", glorot, (features, gates)),

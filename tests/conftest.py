@@ -61,3 +61,15 @@ def write_voice():
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper(private_cache):
+    from common.errors import UserError
+    from common.features.whisper.weights import load_weights
+
+    try:
+        load_weights("whisper-tiny", 1)
+    except UserError as error:
+        pytest.skip(f"needs openai/whisper-tiny: {error}")
+    return "whisper-tiny"

@@ -1,1 +1,34 @@
 """Features from audio, and their cache."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from common.errors import UserError
+from common.features import opensmile
+from common.features.cache import Extractor
+from common.features.spans import Segments
+
+if TYPE_CHECKING:
+    from common.features.whisper import Whisper
+
+WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
+
+
+def clip_extractor(name: str, segments: Segments) -> Extractor:
+    """Features of a clip and of its segments: `[1 + segments, features]`."""
+    return opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
+
+
+def frame_extractor(name: str) -> Extractor:
+    """Features of every 100 ms: `[frames, features]`."""
+    return opensmile.egemaps() if name == "egemaps" else _whisper(name, "egemaps").frames()
+
+
+def _whisper(name: str, other: str) -> "Whisper":
+    if name.removeprefix("openai/") not in WHISPERS and not Path(name).expanduser().is_dir():
+        raise UserError(
+            f"--features={name} is not known. Choose from: {', '.join(WHISPERS)}, {other}, or a Whisper folder."
+        )
+    from common.features.whisper import Whisper  # imports JAX, which reading tables does not need
+
+    return Whisper(name)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections import defaultdict
+from contextlib import suppress
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -16,49 +18,69 @@ from common.cores import thread_pool
 from common.errors import UserError
 from common.files import digest_of, replacing
 
+_GROUP_BYTES = 4_000_000  # enough clips to fill batches, and few enough to keep every core busy
+
 
 class Extractor(NamedTuple):
     name: str
     settings: Mapping[str, Any]  # everything but the audio and our own code that the result depends on
-    compute: Callable[[np.ndarray], np.ndarray]  # from 16 kHz samples; called from several threads
+    compute: Callable[[list[np.ndarray]], list[np.ndarray]]  # from 16 kHz clips; called from several threads
+    batched: bool = False  # gains from getting several clips of about one length
 
 
 def extract(extractor: Extractor, paths: Sequence[Path]) -> list[np.ndarray | UserError]:
     """Each file's features, or the reason why it has none."""
     folder = platformdirs.user_cache_path("skipemo") / "features" / _recipe_key(extractor)
-    extracted = []
+    entries: dict[Path, Path] = {}
+    results: dict[Path, np.ndarray | UserError] = {}
 
-    def one(path: Path) -> np.ndarray | UserError:
+    def look_up(path: Path) -> None:
         try:
-            entry = folder / f"{digest_of(path)}.npy"
+            entries[path] = folder / f"{digest_of(path)}.npy"
         except OSError as error:
-            return UserError(f"{path} cannot be opened: {error.strerror}. Check the path.")
-        try:
-            return np.load(entry)
-        except (OSError, ValueError, EOFError):  # absent or damaged
-            pass
-        try:
-            samples = audio.read_audio(path)
-        except UserError as error:
-            return error
-        features = extractor.compute(samples)
-        with replacing(entry) as scratch:
-            np.save(scratch, features)
-        extracted.append(path)
-        return features
+            results[path] = UserError(f"{path} cannot be opened: {error.strerror}. Check the path.")
+            return
+        with suppress(OSError, ValueError, EOFError):  # absent or damaged
+            results[path] = np.load(entries[path])
 
-    results = []
-    with thread_pool() as pool, progress(f"Extracting {extractor.name}", len(paths)) as advance:
-        for result in pool.map(one, paths):
-            results.append(result)
-            advance(1)
-    cached = sum(isinstance(result, np.ndarray) for result in results) - len(extracted)
-    say(f"{extractor.name} features: {len(extracted)} extracted, {cached} from the cache.")
-    return results
+    def compute(group: list[Path]) -> int:
+        clips = {}
+        for path in group:
+            try:
+                clips[path] = audio.read_audio(path)
+            except UserError as error:
+                results[path] = error
+        for path, features in zip(clips, extractor.compute(list(clips.values())), strict=True):
+            with replacing(entries[path]) as scratch:
+                np.save(scratch, features)
+            results[path] = features
+        return len(group)
+
+    def usable() -> int:
+        return sum(isinstance(result, np.ndarray) for result in results.values())
+
+    with thread_pool() as pool:
+        list(pool.map(look_up, paths))
+        cached, missing = usable(), [path for path in dict.fromkeys(paths) if path not in results]
+        with progress(f"Extracting {extractor.name}", len(missing)) as advance:
+            for done in pool.map(compute, _groups(missing, _GROUP_BYTES if extractor.batched else 1)):
+                advance(done)
+    say(f"{extractor.name} features: {usable() - cached} extracted, {cached} from the cache.")
+    return [results[path] for path in paths]
+
+
+def _groups(paths: list[Path], size: int) -> list[list[Path]]:
+    """Files of like size, about `size` bytes to a group. The largest go first, so that the cores finish together."""
+    sizes = {path: path.stat().st_size for path in paths}
+    groups, total = defaultdict(list), 0
+    for path in sorted(paths, key=sizes.__getitem__, reverse=True):
+        groups[total // size].append(path)
+        total += sizes[path]
+    return list(groups.values())
 
 
 def _recipe_key(extractor: Extractor) -> str:
     """Changes with any setting, any library on the way, and the code that reads and extracts."""
-    code = [digest_of(path) for path in (Path(audio.__file__), *sorted(Path(__file__).parent.glob("*.py")))]
+    code = [digest_of(path) for path in (Path(audio.__file__), *sorted(Path(__file__).parent.rglob("*.py")))]
     recipe = [extractor.name, dict(extractor.settings), code, version("soundfile"), version("soxr")]
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:20]

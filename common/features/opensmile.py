@@ -22,7 +22,9 @@ def is10(segments: Segments) -> Extractor:
         samples = _within_int16(samples)
         return np.stack([_is10()(samples[start:stop], RATE).ravel() for start, stop in segments.spans(len(samples))])
 
-    return Extractor("is10", {"opensmile": _installed_version(), "segments": segments}, compute)
+    return Extractor(
+        "is10", {"opensmile": _installed_version(), "segments": segments}, lambda clips: list(map(compute, clips))
+    )
 
 
 def egemaps(seconds: float = 4.0) -> Extractor:
@@ -39,7 +41,9 @@ def egemaps(seconds: float = 4.0) -> Extractor:
             )
             return _smile("eGeMAPSv02", frameModeFunctionalsConf=str(options))(padded, RATE)[0].T[:frames]
 
-    return Extractor("egemaps", {"opensmile": _installed_version(), "seconds": seconds}, compute)
+    return Extractor(
+        "egemaps", {"opensmile": _installed_version(), "seconds": seconds}, lambda clips: list(map(compute, clips))
+    )
 
 
 def _installed_version() -> str:

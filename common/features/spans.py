@@ -6,16 +6,16 @@ from common.audio import RATE
 
 
 class Segments(NamedTuple):
-    """`count` equal segments with half overlap, each widened about its centre to at least `shortest` seconds."""
+    """`parts` equal segments with half overlap, each widened about its centre to at least `shortest` seconds."""
 
-    count: int
+    parts: int
     shortest: float
 
     def spans(self, samples: int) -> list[tuple[int, int]]:
         """`(start, stop)` in samples: the whole clip, then each segment."""
-        hop = samples / (self.count + 1)
+        hop = samples / (self.parts + 1)
         width = min(samples, max(2 * hop, self.shortest * RATE))
-        starts = [min(max((i + 1) * hop - width / 2, 0), samples - width) for i in range(self.count)]
+        starts = [min(max((i + 1) * hop - width / 2, 0), samples - width) for i in range(self.parts)]
         return [(0, samples), *((round(start), round(start + width)) for start in starts)]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.audio import AUDIO_SUFFIXES
 from common.errors import UserError
-from common.features import opensmile
+from common.features import frame_extractor
 from common.features.cache import extract
 from common.features.spans import FRAME_SECONDS
 from common.tables import find_column, numbers_of, plain_name, read_table
@@ -31,7 +31,7 @@ def read_labels(path: Path, target: str) -> Series:
 def read_features(paths: Sequence[Path], extractor: str) -> list[Series | UserError]:
     """Each file's features, or the reason why it has none."""
     audio = [path for path in paths if is_audio(path)]
-    extracted = dict(zip(audio, extract(opensmile.egemaps(), audio), strict=True)) if audio else {}
+    extracted = dict(zip(audio, extract(frame_extractor(extractor), audio), strict=True)) if audio else {}
 
     def one(path: Path) -> Series | UserError:
         if path in extracted:
@@ -71,8 +71,8 @@ def with_columns(series: Series, columns: Sequence[str]) -> Series:
             else next(c for i, c in enumerate(series.columns) if i not in order)
         )
         raise UserError(
-            f"{series.path} has {len(series.columns)} features and the training data {len(columns)}; only one of them "
-            f"has {odd!r}. Extract the same features for both."
+            f"{series.path} has {len(series.columns)} features and the training data {len(columns)}; only one of "
+            f"them has {odd!r}. Extract the same features for both."
         )
     return series._replace(values=series.values[:, np.array(order)], columns=tuple(columns))
 

@@ -30,7 +30,7 @@ def test_the_cache_follows_content_and_settings(tmp_path, write_voice, monkeypat
     calls = []
 
     def peak(path, gain=1):
-        extractor = Extractor("peak", {"gain": gain}, lambda x: calls.append(1) or gain * x.max(keepdims=True))
+        extractor = Extractor("peak", {"gain": gain}, lambda x: calls.append(1) or [gain * x[0].max(keepdims=True)])
         return extract(extractor, [path])[0].item()
 
     path = write_voice(tmp_path / "a.wav")
@@ -45,7 +45,7 @@ def test_the_cache_follows_content_and_settings(tmp_path, write_voice, monkeypat
 
 def test_a_missing_file_does_not_stop_the_others(tmp_path, write_voice):
     missing, found = extract(
-        Extractor("start", {}, lambda x: x[:2]), [tmp_path / "no.wav", write_voice(tmp_path / "a.wav")]
+        Extractor("start", {}, lambda x: [x[0][:2]]), [tmp_path / "no.wav", write_voice(tmp_path / "a.wav")]
     )
     assert isinstance(missing, UserError)
     assert found.shape == (2,)
@@ -55,7 +55,7 @@ def test_is10_equals_plain_opensmile_calls(tmp_path, write_voice):
     package = pytest.importorskip("opensmile")
     samples = read_audio(write_voice(tmp_path / "a.wav", seconds=1.2))
     smile = package.Smile(package.FeatureSet.IS10, package.FeatureLevel.Functionals)
-    features = opensmile.is10(FIVE).compute(samples)
+    features = opensmile.is10(FIVE).compute([samples])[0]
     assert features.shape == (6, 1582)
     np.testing.assert_array_equal(features[0], smile.process_signal(samples, 16000).to_numpy()[0])
     np.testing.assert_array_equal(features[2], smile.process_signal(samples[3200:9600], 16000).to_numpy()[0])
@@ -64,9 +64,9 @@ def test_is10_equals_plain_opensmile_calls(tmp_path, write_voice):
 def test_egemaps_frames_describe_the_past_four_seconds(tmp_path, write_voice):
     package = pytest.importorskip("opensmile")
     low, high = (read_audio(write_voice(tmp_path / "a.wav", pitch, seconds=5)) for pitch in (110, 220))
-    features = opensmile.egemaps().compute(np.concatenate([low, high]))
+    features = opensmile.egemaps().compute([np.concatenate([low, high])])[0]
     names = package.Smile(package.FeatureSet.eGeMAPSv02, package.FeatureLevel.Functionals).feature_names
     semitones = features[:, names.index("F0semitoneFrom27.5Hz_sma3nz_amean")]
     assert features.shape == (100, 88)
     np.testing.assert_allclose(semitones[[20, 48, 69, 90, 99]], [24, 24, 30, 36, 36], atol=0.5)
-    assert opensmile.egemaps().compute(low[:2000]).shape == (2, 88)
+    assert opensmile.egemaps().compute([low[:2000]])[0].shape == (2, 88)

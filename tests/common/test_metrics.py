@@ -20,7 +20,7 @@ def test_ccc_by_hand():
 
 @given(seeds)
 def test_ccc_equals_lins_form_and_ignores_padding(seed):
-    p, g = np.random.default_rng(seed).normal(size=(2, 30)) + [[1], [0]]
+    p, g = np.random.default_rng(seed).normal([[1], [0]], size=(2, 30))
     expected = 2 * np.corrcoef(p, g)[0, 1] * p.std() * g.std() / (p.var() + g.var() + (p.mean() - g.mean()) ** 2)
     padded = [np.r_[a, np.nan, 1e9] for a in (p, g)]
     assert ccc(*padded, np.arange(32) < 30) == pytest.approx(expected)

@@ -47,7 +47,7 @@ def test_a_recordings_prediction_does_not_depend_on_the_others(trained, tmp_path
     together = run_prediction(PredictConfig(model=run, input=tmp_path / "in", output=tmp_path / "a.csv"))
     alone = run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "devel_1.csv", output=tmp_path / "a.csv"))
     np.testing.assert_array_equal(together[together["recording"] == "devel_1"], alone)
-    with pytest.raises(UserError, match="broken.csv has 1 features and the training data 12"):
+    with pytest.raises(UserError, match=r"broken\.csv has 1 features and the training data 12"):
         run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "broken.csv", output=tmp_path / "a.csv"))
 
 

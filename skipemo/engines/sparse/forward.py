@@ -95,7 +95,7 @@ def _run_holds(
     def recorded(hold: Hold) -> Hold:
         if keep_trace:
             return hold
-        return Hold(((output_of(hold.state),),), (), hold.sequence, None, hold.end, None, None, None)
+        return Hold(((output_of(hold.state),),), (), hold.sequence, None, hold.end, None, None, None)  # type: ignore[arg-type]
 
     def run_group(group: Array, loop: tuple[Carry, Hold, Array]) -> tuple[Carry, Hold, Array]:
         lasts, holds, bounds = loop

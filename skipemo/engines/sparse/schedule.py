@@ -42,7 +42,7 @@ class Schedule(NamedTuple):
 
         # These versions abort on a marked call with an unread argument. So read them all, and keep XLA from
         # dropping the reading (the outer barrier) or from replacing an argument by its constant value (the inner).
-        def reading_all(*arguments: Any) -> tuple[Any, Array]:
+        def reading_all(*arguments: Any) -> tuple:
             return loops(*arguments), sum(a.ravel()[0].astype(float) for a in jax.tree.leaves(arguments))
 
         return lax.optimization_barrier(_as_one_function(reading_all)(*lax.optimization_barrier(arguments)))[0]

@@ -1,0 +1,117 @@
+"""Features from the lower blocks of Whisper's encoder. Later blocks keep the words and lose the emotion."""
+
+import itertools
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from common.features.cache import Extractor
+from common.features.spans import FRAME_SAMPLES, Segments
+from common.features.whisper.encoder import MOST_TOKENS, TOKEN_SAMPLES, Block, Stem, padded, token_count
+from common.features.whisper.weights import load_weights
+from common.packing import compiled
+
+FIRST_BLOCK, LAST_BLOCK = 3, 6  # counted from 1
+_LENGTHS = (48, 80, 112, 144, 176, 208, 256, 320, 400, 500, 750, 1000, MOST_TOKENS)  # one compiled program each
+_CHUNK_TOKENS = 500  # a long recording is heard 10 s at a time
+
+Tokens = Float[np.ndarray, "tokens blocks width"]
+
+
+def _stem(params: Any, audio: Array, samples: Array) -> Any:
+    return Stem().apply({"params": params}, audio, samples)
+
+
+def _block(params: Any, x: Array, valid: Array, heads: int) -> tuple[Any, Array]:
+    x = Block(heads).apply({"params": params}, x, valid)  # type: ignore[assignment]
+    return x, jax.nn.standardize(x, epsilon=1e-5)
+
+
+class Whisper:
+    """A pretrained encoder, by name or from a folder. Products take `dtype` inputs and add up in float32."""
+
+    def __init__(self, name: str, dtype: Any = jnp.bfloat16):
+        self.name, self._dtype, self._lock = name, dtype, threading.Lock()
+        self._weights = load_weights(name, LAST_BLOCK)
+        self._first = min(FIRST_BLOCK, len(self._weights.blocks))
+        self.blocks = len(self._weights.blocks) - self._first + 1
+
+    @cached_property
+    def _params(self) -> tuple[Any, list[Any]]:
+        def on_device(path: tuple, array: np.ndarray) -> Array:
+            return jax.device_put(array.astype(self._dtype) if path[-1].key == "kernel" else array)
+
+        return jax.tree_util.tree_map_with_path(on_device, (self._weights.stem, self._weights.blocks))
+
+    def encode(self, clips: Sequence[np.ndarray]) -> list[Tokens]:
+        """Each used block's layer-normalised output. A clip of over 30 s is cut into equal pieces.
+
+        A piece's length alone fixes its batch's shape, so its arithmetic is the same whatever comes with it.
+        """
+        pieces = [_pieces(clip, MOST_TOKENS) for clip in clips]
+        by_length = defaultdict(list)
+        for piece in itertools.chain(*pieces):
+            by_length[next(length for length in _LENGTHS if length >= token_count(len(piece)))].append(piece)
+        encoded = {}
+        for length, group in by_length.items():
+            size = max(1, (320 if jax.default_backend() == "cpu" else 4096) // length)
+            for start in range(0, len(group), size):
+                batch = group[start : start + size]
+                outputs = self._encode_batch(batch + batch[:1] * (size - len(batch)), length)
+                encoded |= {
+                    id(piece): rows[: token_count(len(piece))] for piece, rows in zip(batch, outputs, strict=False)
+                }
+        return [np.concatenate([encoded[id(piece)] for piece in parts]) for parts in pieces]
+
+    def _encode_batch(self, pieces: list[np.ndarray], length: int) -> Float[np.ndarray, "batch tokens blocks width"]:
+        with self._lock:
+            stem, blocks = self._params
+        audio, samples = np.stack([padded(piece, length) for piece in pieces]), np.array(list(map(len, pieces)))
+        (x, valid), outputs = compiled(_stem)(stem, audio, samples), []
+        for params in blocks:  # one program serves every block
+            x, normalised = compiled(_block, static_argnames="heads")(params, x, valid, heads=self._weights.heads)
+            outputs.append(normalised)
+        return np.stack(jax.device_get(outputs[self._first - 1 :]), axis=2)
+
+    def utterances(self, segments: Segments) -> Extractor:
+        """Each block's mean over the clip and over each segment, side by side: `[1 + segments, blocks * width]`."""
+
+        def pool(tokens: Tokens, samples: int) -> np.ndarray:
+            spans = np.round(np.array(segments.spans(samples)) * len(tokens) / samples).astype(int)
+            return np.stack([tokens[start:stop].mean(axis=0).ravel() for start, stop in spans])
+
+        def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
+            return list(map(pool, self.encode(clips), map(len, clips)))
+
+        return Extractor(self.name, self._settings | {"segments": segments}, compute, batched=True)
+
+    def frames(self) -> Extractor:
+        """The mean over the blocks and over each 100 ms: `[frames, width]`."""
+
+        def pool(chunk: np.ndarray) -> np.ndarray:
+            tokens = self.encode([np.pad(chunk, (0, -len(chunk) % FRAME_SAMPLES))])[0]
+            return tokens.reshape(-1, FRAME_SAMPLES // TOKEN_SAMPLES * self.blocks, tokens.shape[-1]).mean(axis=1)
+
+        def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
+            return [np.concatenate(list(map(pool, _pieces(clip, _CHUNK_TOKENS)))) for clip in clips]
+
+        return Extractor(self.name, self._settings | {"frames": True}, compute)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {"weights": self._weights.digest, "dtype": jnp.dtype(self._dtype).name, "jax": version("jaxlib")}
+
+
+def _pieces(clip: np.ndarray, longest: int) -> list[np.ndarray]:
+    """Cuts at whole frames, so that tokens and frames keep their times."""
+    frames = -(-len(clip) // FRAME_SAMPLES)
+    count = -(-frames * FRAME_SAMPLES // (longest * TOKEN_SAMPLES))
+    return np.split(clip, np.arange(1, count) * frames // count * FRAME_SAMPLES)
