@@ -12,15 +12,18 @@ EPOCHS = 40
 
 
 def train(seeds):
+    import jax
+
     from common.packing import train_packed
+    from skipemo.sampling import record
     from skipemo.timing import Case
 
     case = Case(batch=34)
-    trainer, data = case.trainer(), case.data()
+    trainer, data = case.trainer(), record(*jax.device_get(case.data()[:2]), (case.batch + 1) * case.frames)
     members = [case.member()._replace(learning_rate=case.member().budget) for _ in range(seeds)]  # 0 holds the rate
-    train_packed(trainer.epoch, members, data, 1, lambda *_: None)  # compiles
+    train_packed(trainer, members, data, 1, lambda *_: None)  # compiles
     start = time.perf_counter()
-    train_packed(trainer.epoch, members, data, EPOCHS, lambda *_: None)
+    train_packed(trainer, members, data, EPOCHS, lambda *_: None)
     return time.perf_counter() - start
 
 

@@ -97,8 +97,10 @@ def compare(case, rates, all_peers, rounds):
         calls = jax_calls(at_rate.trainer(), at_rate.member(), at_rate)
         contenders[f"skipemo at rate {float(calls[0]()[1].mean()):.2f}"] = calls
     if all_peers:
-        flax = Trainer(Regressor(FlaxLSTM(case.hidden)))
-        contenders["Flax nn.RNN"] = jax_calls(flax, flax.init(0, 3e-3, 0, case.features), case)
+        flax = Trainer(Regressor(FlaxLSTM(case.hidden)), case.frames)
+        contenders["Flax nn.RNN"] = jax_calls(
+            flax, flax.init(0, 3e-3, 0, np.ones(case.batch, bool), case.features), case
+        )
         contenders["eager PyTorch skip LSTM"] = torch_calls(EagerSkipLSTM(case.features, case.hidden), case)
     times = {name: ([], []) for name in contenders}
     for _ in range(rounds):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cache
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -12,7 +12,12 @@ import numpy as np
 from common.cores import core_count, thread_pool
 
 Member = TypeVar("Member")
-Epoch = Callable[[Member, Any], tuple[Member, Any]]
+
+
+class Trainer(Protocol):
+    """Frozen, so that equal trainers share one compiled program."""
+
+    def epoch(self, member: Any, data: Any, /) -> tuple[Any, Any]: ...
 
 
 def stack(members: Sequence[Any]) -> Any:
@@ -25,14 +30,14 @@ def unstack(packed: Any) -> list[Any]:
 
 
 def train_packed(
-    epoch: Epoch,
+    trainer: Trainer,
     members: Sequence[Member],
     data: Any,
     epochs: int,
     on_epoch: Callable[[int, Any], None],
     together: bool | None = None,
 ) -> list[Member]:
-    """Applies the pure `epoch(member, data) -> (member, info)` to each member, `epochs` times.
+    """Applies the pure `trainer.epoch(member, data) -> (member, info)` to each member, `epochs` times.
 
     Each member has its own weights, keys and settings; all share `data`. `on_epoch(index, info)` hears of every epoch
     of every member. On an accelerator the members run `together`, under `vmap`. On a CPU that would waste the skips, so
@@ -42,10 +47,10 @@ def train_packed(
     if together is None:
         together = jax.default_backend() != "cpu" and len(members) > 1
     if not together:
-        return _take_turns(compiled(epoch), jax.device_put(list(members)), data, epochs, on_epoch)
-    packed, packed_epoch = stack(members), jax.jit(jax.vmap(epoch, in_axes=(0, None)))
+        return _take_turns(trainer, jax.device_put(list(members)), data, epochs, on_epoch)
+    packed, packed_epoch = stack(members), compiled(_packed_epoch, static_argnums=0)
     for _ in range(epochs):
-        packed, infos = packed_epoch(packed, data)
+        packed, infos = packed_epoch(trainer, packed, data)
         for index, info in enumerate(unstack(infos)):
             on_epoch(index, info)
     return unstack(packed)
@@ -58,9 +63,13 @@ def compiled(function: Callable, **options: Any) -> Any:
     return jax.jit(function, compiler_options=wide, **options)
 
 
-def _take_turns(epoch: Any, members: list[Member], data: Any, epochs: int, on_epoch: Callable) -> list[Member]:
+def _packed_epoch(trainer: Trainer, packed: Any, data: Any) -> tuple[Any, Any]:
+    return jax.vmap(trainer.epoch, in_axes=(0, None))(packed, data)
+
+
+def _take_turns(trainer: Trainer, members: list[Member], data: Any, epochs: int, on_epoch: Callable) -> list[Member]:
     """Queues one epoch at a time, so that five members keep two cores busy to the end."""
-    program = epoch.lower(members[0], data).compile()
+    program = compiled(type(trainer).epoch, static_argnums=0).lower(trainer, members[0], data).compile()
 
     def turn(member: Member) -> tuple[Member, Any]:
         member, info = program(member, data)

@@ -24,7 +24,7 @@ class Settings:
             if hasattr(value, "__fspath__"):
                 object.__setattr__(self, field.name, str(value))
             for item in value if isinstance(value, tuple) else [value]:
-                if rule["choices"] and item not in rule["choices"]:
+                if rule["choices"] and (item, field.default) != (None, None) and item not in rule["choices"]:
                     raise UserError(f"--{field.name}={item} is not known. Choose from: {', '.join(rule['choices'])}.")
                 if isinstance(item, int | float) and not (math.isfinite(item) and rule["low"] <= item <= rule["high"]):
                     raise UserError(f"--{field.name} must be from {rule['low']} to {rule['high']}, not {item}.")

@@ -44,7 +44,7 @@ def fit(
         history[index].append({"seed": seeds[index], "epoch": epoch, **jax.tree.map(float, info)})
         advance(1)
 
-    members = train_packed(trainer.epoch, members, data, config.epochs, on_epoch)
+    members = train_packed(trainer, members, data, config.epochs, on_epoch)
     variables = [{"params": member.params, "batch_stats": member.batch_stats} for member in members]
     return Recognizer(config, classes, scaler, variables), pd.DataFrame([row for rows in history for row in rows])
 

@@ -20,28 +20,58 @@ class TrainConfig(Settings):
     preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
     modality: str = setting("audio", "The corpus's folder of feature tables or audio files.")
     target: str = setting("arousal", "The label column to learn.")
-    features: str = setting("egemaps", "What to extract from audio files.", choices=("egemaps",))
-    pca: float | None = setting(
-        None, "Share of variance that PCA keeps; 1 for no PCA. Unset: see the docs.", low=0.01, high=1
+    features: str = setting(
+        "whisper-small", "For audio files: whisper-tiny, -base, -small, a Whisper folder, or egemaps."
     )
-    context: str = setting("original", "How frames are combined.", choices=CONTEXTS)
-    window: int = setting(8, "Frames in a context, at the label rate.", low=1, high=1000)
-    delay: float = setting(0.0, "Seconds by which the ratings lag the recording.", low=0, high=60)
+    pca: float | None = setting(None, "The share of variance that PCA keeps; 1 for no PCA.", low=0.01, high=1)
+    context: str | None = setting(None, "How frames are combined. Chosen if unset.", choices=CONTEXTS)
+    window: int | None = setting(None, "Frames in a context, at the label rate. Chosen if unset.", low=1, high=1000)
+    delay: float | None = setting(
+        None, "Seconds by which the ratings lag; below 0 looks ahead. Chosen if unset.", low=-60, high=60
+    )
+    centre: bool | None = setting(None, "Remove the mean of a recording whose mood varies. Chosen if unset.")
+    epochs: int | None = setting(
+        None, "Passes over the training set, or tens of batches of crops. Chosen if unset.", low=1
+    )
+    interpolate: bool = setting(True, "Join the predictions of blocks by lines, not steps.")
     cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES)
     hidden: int = setting(64, "Units in each layer.", low=1, high=4096)
     layers: int = setting(1, "Recurrent layers.", low=1, high=16)
-    gate_bias: float = setting(1.0, "The update gate's initial bias.")
     engine: str = setting("auto", "How the recurrence is run.", choices=ENGINE_NAMES)
+    gate_bias: float = setting(-0.6, "The update gate's initial bias.")
+    gate_speed: float = setting(0.1, "Scales the gate's initial weights and their learning rate.", low=0)
+    update_rate: float = setting(0.5, "Updating on more than this share of steps is penalised.", low=0.01, high=1)
+    budget: float = setting(0.0, "The loss added for each update in a recording or crop.", low=0)
     loss: str = setting("ccc", "1 - CCC, or mean squared error.", choices=("ccc", "mse"))
-    budget: float = setting(0.0, "The loss added for each update in a recording.", low=0)
     dropout: float = setting(0.5, "Dropout on the recurrent outputs.", low=0, high=0.99)
+    input_dropout: float = setting(0.5, "Dropout on the inputs, if they are at least 64 wide.", low=0, high=0.99)
+    offset_noise: float = setting(0.25, "Deviation of a random offset added to each crop's features.", low=0)
+    averaging: float = setting(0.95, "Decay of the running average of weights that predicts.", low=0, high=0.9999)
     learning_rate: float = setting(3e-3, "Adam's learning rate.", low=0)
-    batch_size: int = setting(3, "Recordings in a batch.", low=1)
-    epochs: int = setting(100, "Passes over the training set.", low=1)
+    crop: int = setting(48, "Train on random crops of this many steps; 0 for whole recordings.", low=0)
+    batch_size: int = setting(24, "Crops or recordings in a batch.", low=1)
     seeds: int = setting(1, "Models to train. Their mean is what predict uses.", low=1, high=1000)
     seed: int = setting(0, "The first seed.", low=0, high=2**31 - 1001)
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {}}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "features": "egemaps",
+            "context": "original",
+            "window": 8,
+            "delay": 0.0,
+            "centre": False,
+            "epochs": 100,
+            "interpolate": False,
+            "gate_bias": 1.0,
+            "gate_speed": 1.0,
+            "update_rate": 1.0,
+            "input_dropout": 0.0,
+            "offset_noise": 0.0,
+            "averaging": 0.0,
+            "crop": 0,
+            "batch_size": 3,
+        }
+    }
 
     @property
     def pca_variance(self) -> float:
@@ -56,6 +86,7 @@ class PredictConfig(Settings):
     model: str | None = setting(None, "A run folder written by train.")
     input: str | None = setting(None, "A feature table, an audio file, a folder of them, or a corpus.")
     output: str = setting("predictions.csv", "The CSV file to write.")
+    features: str | None = setting(None, "Where the run's Whisper weights are now, if they have moved.")
 
 
 @dataclass(frozen=True, kw_only=True)

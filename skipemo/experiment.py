@@ -9,6 +9,8 @@ import pandas as pd
 from common import runs
 from common.console import progress, say, show_table
 from common.errors import UserError
+from common.features import frame_extractor
+from common.features.cache import Extractor
 from common.files import existing
 from common.tables import write_table
 from skipemo.config import PredictConfig, TrainConfig
@@ -19,6 +21,7 @@ from skipemo.engines import resolve_engine
 from skipemo.fit import fit
 from skipemo.ridge import ridge_predictions
 from skipemo.scoring import pooled_ccc
+from skipemo.selection import choose, trial_epochs
 from skipemo.tracker import RUN_KIND, Track, Tracker
 
 
@@ -36,7 +39,12 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
     say(f"Read {name}: {found}")
     folder, engine = runs.new_folder(config.workdir, RUN_KIND), resolve_engine(config.engine)
     fingerprint = runs.fingerprint(part for r in (*corpus.train, *corpus.devel, *corpus.test) for part in r)
-    facts = {"engine": engine, "clock": corpus.clock._asdict(), "columns": corpus.columns}
+    facts = {
+        "engine": engine,
+        "clock": corpus.clock._asdict(),
+        "columns": corpus.columns,
+        "pretrained_weights": corpus.pretrained_weights,
+    }
     title = f"{config.target} on the development set of {name}"
     if runs.begin(folder, RUN_KIND, config, ("data", "workdir"), fingerprint, **facts):
         say(f"Training {config.cell} on the {engine} engine.")
@@ -53,8 +61,16 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
 
 
 def _train_into(folder: Path, config: TrainConfig, corpus: Corpus, title: str, found: str) -> None:
-    with progress("Training", config.seeds * config.epochs) as advance:
-        tracker, history = fit(config, corpus, advance)
+    period = corpus.clock.period
+    with progress("Choosing settings", trial_epochs(config, corpus.train, period)) as advance:
+        view, epochs, trials = choose(config, corpus.train, period, advance)
+    if len(trials):
+        say(
+            f"Chosen on held-out training recordings: --context={view.context} --window={view.window} "
+            f"--delay={view.delay * period:g} --centre={view.centre} --epochs={epochs}"
+        )
+    with progress("Training", config.seeds * epochs) as advance:
+        tracker, history = fit(config, corpus, view, epochs, advance)
     tracker.save(folder)
     evaluated = corpus.devel or corpus.test
     tracks = [tracker.predict(recording.features) for recording in evaluated]
@@ -73,7 +89,9 @@ def _train_into(folder: Path, config: TrainConfig, corpus: Corpus, title: str, f
         "No development label steers ccc. ccc_best_on_devel picks the epoch by those labels, so it is optimistic. "
         "ridge_ccc is ridge regression on the same inputs.",
     ]
-    write_report(folder, title, notes, {"Results": results}, figures)
+    write_report(
+        folder, title, notes, {"Results": results} | ({"Settings tried": trials} if len(trials) else {}), figures
+    )
     runs.finish(folder, results)
 
 
@@ -94,13 +112,16 @@ def _results(tracker: Tracker, corpus: Corpus, tracks: Sequence[Track], history:
             "modality": config.modality,
             "target": config.target,
             "cell": config.cell,
-            "context": frontend.context,
-            "window": 1 if frontend.context == "original" else frontend.window,
+            "context": frontend.view.context,
+            "window": frontend.view.window,
             "seed": seed,
             "ccc": pooled_ccc(corpus.devel, [track.values[rows].mean(axis=0) for track in tracks]),
             "update_rate": update_rate(rows),
             "ccc_best_on_devel": best.get(seed, np.nan),
             "ridge_ccc": np.nan if ridge is None else pooled_ccc(corpus.devel, ridge),
+            "delay": round(frontend.view.delay * frontend.period, 6),
+            "centre": frontend.view.centre,
+            "epochs": history["epoch"].max(),
             "data": "synthetic" if corpus.synthetic else Path(config.data or "").resolve().name,
         }
         for seed, rows in members.items()
@@ -128,9 +149,13 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     output = runs.check_output(config.output, "recording", "time", "updated")
     tracker = Tracker.load(config.model)
     trained = tracker.config
+
+    def extractor() -> Extractor:
+        return frame_extractor(config.features or trained.features).checked_against(tracker.pretrained_weights)
+
     if config.input:
         path = existing(config.input, "input")
-        inputs = read_inputs(path, trained.modality, trained.target, trained.features, tracker.clock, tracker.columns)
+        inputs = read_inputs(path, trained.modality, trained.target, extractor, tracker.clock, tracker.columns)
     elif trained.data:
         raise UserError("predict needs --input: a feature table, an audio file, a folder of them, or a corpus.")
     else:

@@ -1,4 +1,4 @@
-"""From a corpus in memory to a trained `Tracker`."""
+"""Trains members on recordings in memory."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,53 +6,88 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from common.errors import UserError
 from common.packing import compiled, train_packed
 from skipemo.config import TrainConfig
 from skipemo.corpora.recording import Corpus, Recording
-from skipemo.frontend import Frontend, fit_frontend
+from skipemo.frontend import Frontend, View, fit_frontend
 from skipemo.model import build_model
+from skipemo.sampling import record
 from skipemo.scoring import pooled_ccc
-from skipemo.tracker import Tracker
-from skipemo.train import Batch, StepInfo, Trainer
+from skipemo.tracker import Tracker, run_in_chunks
+from skipemo.train import StepInfo, Trainer
+
+Watcher = Callable[[int, int, StepInfo, Any], None]  # hears a member's index, the epoch, its scores and its weights
+
+
+def train_members(
+    config: TrainConfig,
+    frontend: Frontend,
+    recordings: Sequence[Recording],
+    members: Sequence[tuple[int, Bool[np.ndarray, " recordings"]]],
+    epochs: int,
+    watch: Watcher,
+    room: int = 0,
+) -> list[Any]:
+    """Trains a model for each seed and its allowed recordings, and returns their weights.
+
+    Calls with the same `room`, in steps, and the same input width share a compiled program.
+    """
+    inputs = [frontend.inputs(recording.features) for recording in recordings]
+    steps = config.crop or max(map(len, inputs))
+    tape = record(inputs, list(map(frontend.targets, recordings)), max(room, sum(map(len, inputs))) + steps)
+    del inputs
+    trainer = Trainer(
+        build_model(config, tape.x.shape[1] * frontend.stack),
+        steps,
+        config.loss,
+        config.batch_size,
+        frontend.stack,
+        crops=config.crop > 0,
+        update_rate=config.update_rate if config.cell.startswith("skip_") else 1.0,
+        gate_speed=config.gate_speed,
+        averaging=config.averaging,
+    )
+    init, done = compiled(Trainer.init, static_argnames=("self", "width")), [0] * len(members)
+    starts = [
+        init(trainer, seed, config.learning_rate, config.budget, allowed, tape.x.shape[1]) for seed, allowed in members
+    ]
+
+    def on_epoch(index: int, result: tuple[StepInfo, Any]) -> None:
+        done[index] += 1
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result)):
+            raise UserError(f"Seed {members[index][0]} diverged in epoch {done[index]}. Lower --learning_rate.")
+        watch(index, done[index], *result)
+
+    return [member.average for member in train_packed(trainer, starts, tape, epochs, on_epoch)]
+
+
+def frame_predictions(
+    config: TrainConfig, frontend: Frontend, recordings: Sequence[Recording]
+) -> Callable[[Any], list[np.ndarray]]:
+    """A function from weights to each recording's predictions, for use at every epoch."""
+    inputs = [frontend.inputs(recording.features) for recording in recordings]
+    return lambda params: [
+        frontend.to_frames(run_in_chunks(config, params, x, frontend.stack)[0], len(recording.times))
+        for x, recording in zip(inputs, recordings, strict=True)
+    ]
 
 
 def fit(
-    config: TrainConfig, corpus: Corpus, advance: Callable[[int], None] = lambda _: None
+    config: TrainConfig, corpus: Corpus, view: View, epochs: int, advance: Callable[[int], None] = lambda _: None
 ) -> tuple[Tracker, pd.DataFrame]:
     """Trains every seed, and returns each one's history by epoch. The development set is only watched."""
-    frontend = fit_frontend(config, corpus.train, corpus.clock.period)
-    trainer = Trainer(build_model(config), config.loss, config.batch_size, frontend.stack)
-    training = padded_batch(frontend, corpus.train)
-    watched = padded_batch(frontend, corpus.devel) if corpus.devel else None
-    seeds = range(config.seed, config.seed + config.seeds)
-    init = compiled(trainer.init, static_argnames="width")
-    members = [init(seed, config.learning_rate, config.budget, width=training.x.shape[-1]) for seed in seeds]
-    history: list[list[dict[str, Any]]] = [[] for _ in seeds]
+    frontend = fit_frontend(config, corpus.train, corpus.clock.period, view)
+    predict, history = frame_predictions(config, frontend, corpus.devel), []
 
-    def on_epoch(index: int, result: tuple[StepInfo, np.ndarray]) -> None:
-        info, steps = result
-        epoch = len(history[index]) + 1
-        if not np.isfinite(info.loss):
-            raise UserError(f"Seed {seeds[index]}'s loss is not finite in epoch {epoch}. Lower --learning_rate.")
-        predictions = [frontend.to_frames(steps[i], len(r.times)) for i, r in enumerate(corpus.devel)]
-        scores = jax.tree.map(float, info._asdict()) | {"devel_ccc": pooled_ccc(corpus.devel, predictions)}
-        history[index].append({"seed": seeds[index], "epoch": epoch, **scores})
+    def watch(index: int, epoch: int, info: StepInfo, params: Any) -> None:
+        scores = jax.tree.map(float, info._asdict()) | {"devel_ccc": pooled_ccc(corpus.devel, predict(params))}
+        history.append({"seed": config.seed + index, "epoch": epoch, **scores})
         advance(1)
 
-    members = train_packed(trainer.watched_epoch, members, (training, watched), config.epochs, on_epoch)
-    tracker = Tracker(config, frontend, [member.params for member in members], corpus.clock, corpus.columns)
-    return tracker, pd.DataFrame([row for rows in history for row in rows])
-
-
-def padded_batch(frontend: Frontend, recordings: Sequence[Recording]) -> Any:
-    """All recordings at one length, so that one compiled program serves them all."""
-    lengths = np.array([-(-len(recording.times) // frontend.stride) for recording in recordings], np.int32)
-    width = frontend.inputs(recordings[0].features[:1]).shape[1]
-    x = np.zeros((len(lengths), lengths.max(), width), np.float32)
-    labels = np.full(x.shape[:2], np.nan, np.float32)
-    for row, recording in enumerate(recordings):
-        x[row, : lengths[row]] = frontend.inputs(recording.features)
-        labels[row, : lengths[row]] = frontend.targets(recording)
-    return Batch(*jax.device_put((x, labels, lengths)))
+    members = [(config.seed + i, np.ones(len(corpus.train), bool)) for i in range(config.seeds)]
+    params = train_members(config, frontend, corpus.train, members, epochs, watch)
+    tracker = Tracker(config, frontend, params, corpus.clock, corpus.columns, corpus.pretrained_weights)
+    return tracker, pd.DataFrame(history).sort_values(["seed", "epoch"], ignore_index=True)

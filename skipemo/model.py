@@ -13,6 +13,8 @@ from skipemo.rnn import SkipRNN
 class Regressor(nn.Module):
     rnn: SkipRNN
     dropout: float = 0.5
+    input_dropout: float = 0.0
+    offset_noise: float = 0.0  # stands in for other voices and rooms
 
     @nn.compact
     def __call__(
@@ -20,13 +22,19 @@ class Regressor(nn.Module):
         x: Float[Array, "batch steps width"],
         lengths: Int[Array, " batch"] | None = None,
         carry: Carry | None = None,
-        dropout_key: PRNGKeyArray | None = None,
+        noise_key: PRNGKeyArray | None = None,
     ) -> tuple[Float[Array, "batch steps"], Float[Array, "batch steps"], Carry]:
-        """The predictions, the updates and the carry. Dropout applies only with a key."""
+        """The predictions, the updates and the carry. Dropout and noise apply only with a key."""
+        input_key, offset_key, output_key = [None] * 3 if noise_key is None else jax.random.split(noise_key, 3)
+        x = _dropped(input_key, self.input_dropout, x)
+        if offset_key is not None and self.offset_noise:
+            x += self.offset_noise * jax.random.normal(offset_key, x[:, :1].shape)
         outputs, updates, carry = self.rnn(x, lengths, carry)
-        if dropout_key is not None and self.dropout:
-            outputs = jnp.where(_kept(dropout_key, self.dropout, outputs.shape), outputs / (1 - self.dropout), 0)
-        return nn.Dense(1, name="readout")(outputs)[..., 0], updates, carry
+        return nn.Dense(1, name="readout")(_dropped(output_key, self.dropout, outputs))[..., 0], updates, carry
+
+
+def _dropped(key: PRNGKeyArray | None, rate: float, x: Array) -> Array:
+    return x if key is None or not rate else jnp.where(_kept(key, rate, x.shape), x / (1 - rate), 0)
 
 
 def _kept(key: PRNGKeyArray, rate: float, shape: tuple[int, ...]) -> Array:
@@ -38,6 +46,8 @@ def _kept(key: PRNGKeyArray, rate: float, shape: tuple[int, ...]) -> Array:
     return bits.reshape(*shape[:-1], -1)[..., : shape[-1]] == 1
 
 
-def build_model(config: TrainConfig) -> Regressor:
+def build_model(config: TrainConfig, width: int) -> Regressor:
     skip, cell = config.cell.startswith("skip_"), config.cell.removeprefix("skip_")
-    return Regressor(SkipRNN(config.hidden, cell, config.gate_bias, config.engine, config.layers, skip), config.dropout)
+    rnn = SkipRNN(config.hidden, cell, config.gate_bias, config.engine, config.layers, skip)
+    # A few features cannot stand in for one another, so dropping them only loses signal.
+    return Regressor(rnn, config.dropout, config.input_dropout if width >= 64 else 0.0, config.offset_noise)

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
 
+from common.linear import ridge
 from skipemo.context import stack_neighbours
 from skipemo.corpora.recording import Recording
 from skipemo.frontend import Frontend
 
-_PENALTY = 0.1  # for each step, so it does not fade on a larger corpus
 _WIDEST = 8192  # past this, the normal equations take longer than the network
 
 
@@ -23,14 +22,12 @@ def ridge_predictions(
         inputs = frontend.inputs(recording.features)
         return stack_neighbours(inputs, np.arange(len(inputs)), frontend.stack, len(inputs))
 
-    width = frontend.inputs(train[0].features[:1]).shape[1] * frontend.stack
-    if width > _WIDEST:
-        return None
-    gram, moment, count = np.zeros((width, width)), np.zeros(width), 0
-    for recording in train:
+    def labelled(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         y = frontend.targets(recording)
-        x, y = design(recording)[~np.isnan(y)], y[~np.isnan(y)]
-        gram, moment, count = gram + x.T @ x, moment + y @ x, count + len(y)
-    weights = scipy.linalg.solve(gram + _PENALTY * count * np.eye(width), moment, assume_a="pos")
-    weights /= max(np.sqrt(weights @ gram @ weights / count), 1e-12)
+        return design(recording)[~np.isnan(y)], y[~np.isnan(y)]
+
+    if frontend.inputs(train[0].features[:1]).shape[1] * frontend.stack > _WIDEST:
+        return None
+    weights, power = ridge(map(labelled, train), penalty=0.1)
+    weights /= max(np.sqrt(power), 1e-12)
     return [frontend.to_frames(design(recording) @ weights, len(recording.times)) for recording in evaluated]

@@ -117,4 +117,4 @@ class SkipRNN(nn.Module):
 def first_carry(initial_state: Float[Array, "layers arrays hidden"], batch: int) -> Carry:
     """The learned initial state for every sequence, with `p = 1`: the first frame always updates."""
     state = tuple(tuple(array[None].repeat(batch, axis=0) for array in layer) for layer in initial_state)
-    return Carry(state, jnp.ones(batch, jnp.result_type(initial_state)))
+    return Carry(state, np.ones(batch, initial_state.dtype))  # type: ignore[arg-type]

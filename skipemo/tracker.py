@@ -1,7 +1,6 @@
 """A trained model with all that it needs to predict."""
 
 import dataclasses
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,15 +10,16 @@ from jaxtyping import Float
 from common import runs
 from common.normalize import Scaler
 from common.packing import compiled
+from skipemo.centring import Centring
 from skipemo.config import CONTEXTS, TrainConfig
 from skipemo.context import stack_neighbours
 from skipemo.corpora.recording import Clock
-from skipemo.frontend import Frontend
+from skipemo.frontend import Frontend, View
 from skipemo.model import Regressor, build_model
 from skipemo.rnn import first_carry
 
 RUN_KIND = "avec"
-_CHUNK_STEPS = 1024  # recordings of every length go through one compiled program
+_CHUNK_STEPS = 512  # recordings of every length go through one compiled program
 
 
 class Track(NamedTuple):
@@ -36,45 +36,58 @@ class Tracker:
     params: list[Any]  # of each seed
     clock: Clock
     columns: tuple[str, ...]  # of the feature tables; none for audio
+    pretrained_weights: str | None = None  # their hash
 
     def predict(self, features: Float[np.ndarray, "frames features"]) -> Track:
         """Tracks one recording from its raw features, one row for each `clock.period`."""
         features, width = np.asarray(features), len(self.frontend.scaler.mean)
         if features.ndim != 2 or features.shape[1] != width or not len(features):
             raise ValueError(f"features must be [frames, {width}], not {features.shape}.")
-        inputs, run = self.frontend.inputs(features), _chunk_program(build_model(self.config))
-        carries, chunks = [first_carry(params["rnn"]["initial_state"], batch=1) for params in self.params], []
-        for start in range(0, len(inputs), _CHUNK_STEPS):
-            x = stack_neighbours(inputs, np.arange(start, start + _CHUNK_STEPS), self.frontend.stack, len(inputs))
-            lengths = np.array([len(inputs) - start], np.int32)
-            results = [run(params, x[None], lengths, carry) for params, carry in zip(self.params, carries, strict=True)]
-            carries = [result[2] for result in results]
-            chunks.append(np.array([result[:2] for result in results])[:, :, 0])
-        values, updates = np.concatenate(chunks, axis=-1).swapaxes(0, 1)
-        frames = len(features)
-        return Track(self.frontend.to_frames(values, frames), updates[:, np.arange(frames) // self.frontend.stride])
+        frontend, frames = self.frontend, len(features)
+        inputs = frontend.inputs(features)
+        results = [run_in_chunks(self.config, params, inputs, frontend.stack) for params in self.params]
+        return Track(
+            np.array([frontend.to_frames(values, frames) for values, _ in results]),
+            np.array([updates[np.arange(frames) // frontend.stride] for _, updates in results]),
+        )
 
     def save(self, folder: Path) -> None:
-        front = self.frontend
+        frontend, view = self.frontend, self.frontend.view
         arrays = {
             "params": {str(i): params for i, params in enumerate(self.params)},
-            "scaler": front.scaler._asdict(),
-            "labels": np.array([front.label_mean, front.label_deviation]),
-            "context": np.array([CONTEXTS.index(front.context), front.window, front.delay]),
+            "scaler": frontend.scaler._asdict(),
+            "labels": np.array([frontend.label_mean, frontend.label_deviation]),
+            "view": np.array([CONTEXTS.index(view.context), view.window, view.delay]),
+            "axes": frontend.axes,
+            "centring": frontend.centring and frontend.centring.probe,
         }
-        runs.save_model(folder, arrays | ({} if front.axes is None else {"axes": front.axes}))
+        runs.save_model(folder, {name: value for name, value in arrays.items() if value is not None})
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         record, arrays = runs.load(folder, RUN_KIND)
         config = TrainConfig(**record["settings"] | {"engine": "auto"})  # this machine may not be the one that trained
-        clock, (context, window, delay) = Clock(**record["clock"]), arrays["context"].tolist()
-        scaler, (mean, deviation) = Scaler(**arrays["scaler"]), arrays["labels"].tolist()
-        frontend = Frontend(scaler, arrays.get("axes"), mean, deviation, clock.period, CONTEXTS[context], window, delay)
+        clock, (context, window, delay) = Clock(**record["clock"]), arrays["view"].tolist()
+        centring = Centring(arrays["centring"]) if "centring" in arrays else None
+        view, (mean, deviation) = View(CONTEXTS[context], window, delay, bool(centring)), arrays["labels"].tolist()
+        scaler, axes = Scaler(**arrays["scaler"]), arrays.get("axes")
+        frontend = Frontend(scaler, axes, centring, mean, deviation, clock.period, config.interpolate, view)
         params = [arrays["params"][str(i)] for i in range(len(arrays["params"]))]
-        return cls(config, frontend, params, clock, tuple(record["columns"]))
+        return cls(config, frontend, params, clock, tuple(record["columns"]), record["pretrained_weights"])
 
 
-@cache
-def _chunk_program(model: Regressor) -> Any:
-    return compiled(lambda params, x, lengths, carry: model.apply({"params": params}, x, lengths, carry))
+def run_in_chunks(
+    config: TrainConfig, params: Any, inputs: Float[np.ndarray, "steps width"], stack: int
+) -> Float[np.ndarray, "2 steps"]:
+    """One model's predictions and updates for one recording."""
+    model, run = build_model(config, inputs.shape[1] * stack), compiled(_run_chunk, static_argnames="model")
+    carry, chunks = first_carry(params["rnn"]["initial_state"], batch=1), []
+    for start in range(0, len(inputs), _CHUNK_STEPS):
+        x = stack_neighbours(inputs, np.arange(start, start + _CHUNK_STEPS), stack, len(inputs))
+        *chunk, carry = run(model, params, x[None], np.array([len(inputs) - start], np.int32), carry)
+        chunks.append(np.concatenate(chunk))
+    return np.concatenate(chunks, axis=1)[:, : len(inputs)]
+
+
+def _run_chunk(model: Regressor, params: Any, *arguments: Any) -> Any:
+    return model.apply({"params": params}, *arguments)

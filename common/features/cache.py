@@ -27,6 +27,16 @@ class Extractor(NamedTuple):
     compute: Callable[[list[np.ndarray]], list[np.ndarray]]  # from 16 kHz clips; called from several threads
     batched: bool = False  # gains from getting several clips of about one length
 
+    @property
+    def weights(self) -> str | None:
+        """The hash of any pretrained weights."""
+        return self.settings.get("weights")
+
+    def checked_against(self, weights: str | None) -> "Extractor":
+        if self.weights != weights:
+            raise UserError(f"{self.name} is not what the run was trained with. Set --features to those very weights.")
+        return self
+
 
 def extract(extractor: Extractor, paths: Sequence[Path]) -> list[np.ndarray | UserError]:
     """Each file's features, or the reason why it has none."""

@@ -1,5 +1,7 @@
 """The generic layout: `labels/<id>.csv` beside `<modality>/<id>.*`, where an id starts with its split."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from common.audio import AUDIO_SUFFIXES
 from common.console import say
 from common.errors import UserError
+from common.features import frame_extractor
+from common.features.cache import Extractor
 from common.files import files_under
 from common.tables import TABLE_SUFFIXES
 from skipemo.corpora.recording import Clock, Corpus, Recording, Series, align, clock_of
@@ -15,14 +19,17 @@ from skipemo.corpora.series import read_features, read_labels, with_columns
 _SPLITS = {"train": "train", "dev": "devel", "test": "test"}
 
 
-def read_corpus(root: Path, modality: str, target: str, extractor: str) -> Corpus:
+def read_corpus(root: Path, modality: str, target: str, feature_set: str) -> Corpus:
     label_folder, feature_folder = subfolder(root, "labels"), subfolder(root, modality)
     if label_folder is None:
         raise UserError(f"{root} has no labels folder. A corpus is labels/<id>.csv beside {modality}/<id>.*.")
     if feature_folder is None or feature_folder == label_folder:
         others = sorted(path.name for path in root.iterdir() if path.is_dir() and path != label_folder)
         raise UserError(f"{root} has no features in {modality!r}. Set --modality to one of: {', '.join(others)}.")
-    label_paths, feature_paths = _by_id(label_folder, TABLE_SUFFIXES), _by_id(feature_folder, INPUT_SUFFIXES)
+    label_paths, feature_paths = (
+        _by_id(label_folder, TABLE_SUFFIXES),
+        _by_id(feature_folder, TABLE_SUFFIXES + AUDIO_SUFFIXES),
+    )
     for key in sorted(label_paths.keys() | feature_paths.keys()):
         path, split = feature_paths.get(key) or label_paths[key], _split_of(key)
         if split is None:
@@ -37,7 +44,7 @@ def read_corpus(root: Path, modality: str, target: str, extractor: str) -> Corpu
     _check_learnable(root, target, [labels[key] for key in training])
     clock = _shared_clock(labels[training[0]], list(labels.values()))
 
-    features = {}
+    features, extractor = {}, cache(partial(frame_extractor, feature_set))
     for key, series in zip(ids, read_features([feature_paths[key] for key in ids], extractor), strict=True):
         if isinstance(series, UserError):
             raise series
@@ -47,14 +54,13 @@ def read_corpus(root: Path, modality: str, target: str, extractor: str) -> Corpu
     for key in ids:
         series = with_columns(features.pop(key), columns)
         splits[_split_of(key)].append(align(series.path.stem, series, labels.get(key), clock))
-    return Corpus(splits["train"], splits["devel"], splits["test"], clock, columns)
-
-
-INPUT_SUFFIXES = (*TABLE_SUFFIXES, *AUDIO_SUFFIXES)
+    return Corpus(
+        splits["train"], splits["devel"], splits["test"], clock, columns, None if columns else extractor().weights
+    )
 
 
 def read_inputs(
-    path: Path, modality: str, target: str, extractor: str, clock: Clock, columns: tuple[str, ...]
+    path: Path, modality: str, target: str, extractor: Callable[[], Extractor], clock: Clock, columns: tuple[str, ...]
 ) -> list[Recording | UserError]:
     """The recordings of a file, a folder or a corpus. A corpus's labels give their times to the predictions."""
     label_paths, paths = {}, [path]

@@ -50,6 +50,17 @@ class Recording(NamedTuple):
             result[frames[near]] = self.labels[near]
         return result
 
+    def halves(self) -> list["Recording"]:
+        """Of a labelled recording. A single frame serves as both."""
+        assert self.label_times is not None and self.labels is not None
+        frames, halves = self.frames_at(self.label_times), []
+        for part in (slice(0, max(1, len(self.times) // 2)), slice(len(self.times) // 2, len(self.times))):
+            own = (frames >= part.start) & (frames < part.stop)
+            halves.append(
+                Recording(self.name, self.times[part], self.features[part], self.label_times[own], self.labels[own])
+            )
+        return halves
+
 
 class Corpus(NamedTuple):
     train: list[Recording]
@@ -57,6 +68,7 @@ class Corpus(NamedTuple):
     test: list[Recording]
     clock: Clock
     columns: tuple[str, ...]  # of the feature tables; none for audio
+    pretrained_weights: str | None = None  # their hash
     synthetic: bool = False
 
 

@@ -1,6 +1,6 @@
 """Label files, feature tables and audio files as time series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +8,7 @@ import pandas as pd
 
 from common.audio import AUDIO_SUFFIXES
 from common.errors import UserError
-from common.features import frame_extractor
-from common.features.cache import extract
+from common.features.cache import Extractor, extract
 from common.features.spans import FRAME_SECONDS
 from common.tables import find_column, numbers_of, plain_name, read_table
 from skipemo.corpora.recording import Series
@@ -28,10 +27,10 @@ def read_labels(path: Path, target: str) -> Series:
     return _series(path, table, [column])
 
 
-def read_features(paths: Sequence[Path], extractor: str) -> list[Series | UserError]:
-    """Each file's features, or the reason why it has none."""
+def read_features(paths: Sequence[Path], extractor: Callable[[], Extractor]) -> list[Series | UserError]:
+    """Each file's features, or the reason why it has none. `extractor` is only made if there is audio."""
     audio = [path for path in paths if is_audio(path)]
-    extracted = dict(zip(audio, extract(frame_extractor(extractor), audio), strict=True)) if audio else {}
+    extracted = dict(zip(audio, extract(extractor(), audio), strict=True)) if audio else {}
 
     def one(path: Path) -> Series | UserError:
         if path in extracted:

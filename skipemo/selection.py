@@ -1,0 +1,127 @@
+"""Chooses the settings that were left open, on recordings held out of the training set."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skipemo.config import TrainConfig
+from skipemo.corpora.recording import Recording
+from skipemo.fit import frame_predictions, train_members
+from skipemo.frontend import Frontend, View, fit_frontend
+from skipemo.scoring import pooled_ccc
+from skipemo.train import StepInfo
+
+FOLDS = 4
+STOPS = (3, 6, 10, 15, 22, 30, 40)  # epochs
+# The first of each is the starting point. All are in seconds.
+_WINDOWS = (0.5, 0.2, 1.0, 2.0)
+_DELAYS = (-1.0, 0.0, 2.0)
+_WORTH_A_CHANGE = 0.005  # of held-out CCC
+
+
+class Choice(NamedTuple):
+    view: View
+    epochs: int
+    trials: pd.DataFrame  # empty if nothing was open
+
+
+def open_values(config: TrainConfig, recordings: Sequence[Recording], period: float) -> dict[str, list[dict[str, Any]]]:
+    """For each part of the `View`, the values to try. A setting that was given has one."""
+    longest = max(len(recording.times) for recording in recordings)
+
+    def frames(seconds: Sequence[float]) -> list[int]:
+        counts = [round(value / period) for value in seconds]
+        return [count for count in counts if abs(count) <= longest / 4] or [0]
+
+    windows = [config.window] if config.window else [max(1, count) for count in frames(_WINDOWS)]
+    if config.context == "original":
+        windows = [1]
+    delays = frames(_DELAYS) if config.delay is None else [round(config.delay / period)]
+    return {
+        "window": [
+            {"window": window, "context": config.context or ("context3" if window > 1 else "original")}
+            for window in dict.fromkeys(windows)
+        ],
+        "centre": [{"centre": value} for value in ((True, False) if config.centre is None else (config.centre,))],
+        "delay": [{"delay": delay} for delay in dict.fromkeys(delays)],
+    }
+
+
+def trial_epochs(config: TrainConfig, recordings: Sequence[Recording], period: float) -> int:
+    """How many epochs `choose` will train for, in all."""
+    trials = 1 + sum(len(values) - 1 for values in open_values(config, recordings, period).values())
+    return 0 if trials == 1 and config.epochs else trials * FOLDS * _stops(config)[-1]
+
+
+def choose(
+    config: TrainConfig, recordings: Sequence[Recording], period: float, advance: Callable[[int], None] = lambda _: None
+) -> Choice:
+    """Varies one part of the view at a time, keeping a change that raises the cross-validated CCC."""
+    options = open_values(config, recordings, period)
+    best = View(**{name: value for values in options.values() for name, value in values[0].items()})
+    if config.epochs and not trial_epochs(config, recordings, period):
+        return Choice(best, config.epochs, pd.DataFrame())
+    frontend, pieces = fit_frontend(config, recordings, period, best), _at_least(FOLDS, recordings)
+    shortest_window = min(value["window"] for value in options["window"])
+    room = sum(len(piece.times) // shortest_window + 1 for piece in pieces)
+
+    def trial(view: View) -> dict[int, float]:
+        return _cross_validate(config, frontend._replace(view=view), pieces, room, advance)
+
+    scores = {best: trial(best)}
+    for values in options.values():
+        for view in [best._replace(**value) for value in values[1:]]:
+            scores[view] = trial(view)
+            if max(scores[view].values()) > max(scores[best].values()) + _WORTH_A_CHANGE:
+                best = view
+    stop = {view: max(by_epoch, key=by_epoch.__getitem__) for view, by_epoch in scores.items()}
+    trials = pd.DataFrame(
+        view._asdict()
+        | {
+            "delay": view.delay * period,
+            "epochs": stop[view],
+            "held_out_ccc": scores[view][stop[view]],
+            "chosen": view == best,
+        }
+        for view in scores
+    )
+    return Choice(best, config.epochs or stop[best], trials)
+
+
+def _stops(config: TrainConfig) -> tuple[int, ...]:
+    return (min(config.epochs, STOPS[-1]),) if config.epochs else STOPS
+
+
+def _cross_validate(
+    config: TrainConfig, frontend: Frontend, recordings: Sequence[Recording], room: int, advance: Callable[[int], None]
+) -> dict[int, float]:
+    """At each stop, the CCC over all recordings, each predicted by a model that did not learn from it."""
+    fold_of = np.arange(len(recordings)) % FOLDS
+    held_out = [list(recordings[fold::FOLDS]) for fold in range(FOLDS)]
+    predictors = [frame_predictions(config, frontend, part) for part in held_out]
+    predictions: dict[int, dict[int, list]] = defaultdict(dict)
+
+    def watch(fold: int, epoch: int, _: StepInfo, params: Any) -> None:
+        if epoch in _stops(config):
+            predictions[epoch][fold] = predictors[fold](params)
+        advance(1)
+
+    members = [(config.seed + fold, fold_of != fold) for fold in range(FOLDS)]
+    train_members(config, frontend, recordings, members, _stops(config)[-1], watch, room)
+    everything = [recording for part in held_out for recording in part]
+    return {
+        epoch: pooled_ccc(everything, [values for fold in range(FOLDS) for values in predictions[epoch][fold]])
+        for epoch in _stops(config)
+    }
+
+
+def _at_least(count: int, recordings: Sequence[Recording]) -> list[Recording]:
+    """With fewer recordings than folds, the longest are halved."""
+    pieces = list(recordings)
+    while len(pieces) < count:
+        pieces.sort(key=lambda piece: len(piece.times))
+        pieces += pieces.pop().halves()
+    return pieces
