@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from skipemo.cells import CELLS, Cell, Layer, Weights
 from skipemo.engines import ENGINES, resolve_engine
-from skipemo.engines.scan import SkipOutput, step, valid_frames
+from skipemo.engines.scan import SkipOutput, step, valid_frames, without_padding
 from skipemo.gate import Carry, Gate
 
 
@@ -54,7 +54,6 @@ class SkipRNN(nn.Module):
             lengths = jnp.clip(jnp.asarray(lengths, jnp.int32), 0, frames)
             if lengths.shape != (batch,):
                 raise ValueError(f"lengths must have shape ({batch},), one for each sequence, not {lengths.shape}.")
-            x = jnp.where(valid_frames(lengths, frames)[..., None], x, 0)  # padding may hold NaN
 
         engine = resolve_engine(self.engine)
         if not isinstance(self.cell, str):
@@ -110,7 +109,7 @@ class SkipRNN(nn.Module):
             cell_carry, output = cell(carry.state[0], frame)
             return step(gate, carry, (cell_carry, (output,)), valid)
 
-        carry, (outputs, updates) = loop(cell, carry, x, valid_frames(lengths, x.shape[1]))
+        carry, (outputs, updates) = loop(cell, carry, without_padding(x, lengths), valid_frames(lengths, x.shape[1]))
         return SkipOutput(outputs, updates, carry)
 
 

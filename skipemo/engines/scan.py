@@ -37,13 +37,18 @@ def valid_frames(lengths: Int[Array, " batch"], frames: int) -> Bool[Array, "bat
     return jnp.arange(frames)[None, :] < lengths[:, None]
 
 
+def without_padding(x: Float[Array, "batch time features"], lengths: Int[Array, " batch"]) -> Array:
+    """Zeroes the padding, which may hold NaN."""
+    return jnp.where(valid_frames(lengths, x.shape[1])[..., None], x, 0)
+
+
 def _run(loop: Callable, cell: Cell, weights: Weights, carry: Carry, x: Array, lengths: Array) -> SkipOutput:
     def body(carry: Carry, frame: tuple[Array, Array]) -> tuple[Carry, tuple[Array, Array]]:
         from_input, valid = frame
         from_state = state_products(weights.layers, carry.state)
         return step(weights.gate, carry, propose(cell, weights.layers, carry.state, from_input, from_state), valid)
 
-    frames = input_product(weights.layers[0], x.swapaxes(0, 1)), valid_frames(lengths, x.shape[1]).T
+    frames = input_product(weights.layers[0], without_padding(x, lengths).swapaxes(0, 1)), valid_frames(lengths, x.shape[1]).T
     carry, (outputs, updates) = loop(body, carry, frames)
     return SkipOutput(outputs.swapaxes(0, 1), updates.T, carry)
 

@@ -37,21 +37,21 @@ def assert_same(result, expected):
 @pytest.mark.parametrize(
     ("engine", "cell", "hidden", "layers", "frames"),
     [
-        ("sparse", "lstm", 64, 1, 300),  # more rows than one block of the weights' products
+        ("sparse", "lstm", 64, 1, 700),  # several tiles, each with several blocks of rows
         ("sparse", "gru", 7, 1, 60),
         ("sparse", "lstm", 1, 1, 60),
         ("sparse", "lstm", 12, 2, 60),
         ("sparse", "gru", 12, 3, 60),
-        ("sparse", "lstm", 128, 1, 60),  # the widest that is compiled into one function
-        ("sparse", "lstm", 160, 1, 300),  # sequences in lockstep
-        ("sparse", "gru", 160, 2, 60),
+        ("sparse", "lstm", 256, 1, 601),  # the widest that is compiled into one function
+        ("sparse", "lstm", 260, 1, 301),  # sequences in lockstep
+        ("sparse", "gru", 300, 2, 60),
         ("unrolled", "lstm", 6, 1, 13),
         ("unrolled", "gru", 6, 2, 13),
     ],
 )
 def test_engine_equals_scan_at_every_update_rate(engine, cell, hidden, layers, frames):
     reference = SkipRNN(hidden, cell, engine="scan", layers=layers)
-    variables, x, lengths = problem(reference, frames)
+    variables, x, lengths = problem(reference, frames, features=300 if layers == 2 else 5)  # wide inputs are kept
     tested, expected, rates = differentiated(reference.clone(engine=engine)), differentiated(reference), []
     for bias in BIAS_FOR_RATE.values():
         variables["params"]["gate_bias"] = np.float32(bias)
@@ -64,7 +64,7 @@ def test_engine_equals_scan_at_every_update_rate(engine, cell, hidden, layers, f
 
 @pytest.mark.parametrize("skip", [True, False])
 @pytest.mark.parametrize(
-    ("cell", "hidden", "frames", "batch"), [("lstm", 8, 30, 4), ("gru", 160, 30, 1), ("gru", 4, 1, 1)]
+    ("cell", "hidden", "frames", "batch"), [("lstm", 8, 30, 4), ("gru", 300, 30, 1), ("gru", 4, 1, 1)]
 )
 def test_sparse_equals_scan_from_a_carry(cell, hidden, frames, batch, skip):
     reference = SkipRNN(hidden, cell, gate_bias=-1.5, engine="scan", skip=skip)

@@ -14,8 +14,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from skipemo.cells import Cell, Gates, Layer, Weights, input_product, state_products
-from skipemo.engines.scan import SkipOutput
-from skipemo.engines.sparse.forward import Hold, Trace, candidate_state, grouped, ungrouped
+from skipemo.engines.scan import SkipOutput, without_padding
+from skipemo.engines.sparse.forward import Hold, Trace, candidate_state, completed, grouped, ungrouped
 from skipemo.engines.sparse.schedule import Schedule, folded_sum, put, take
 from skipemo.gate import Carry, Gate, State, binarize, blend, gate_logit, next_probability, output_of
 
@@ -170,7 +170,7 @@ def _pull_holds(
     gate_flows = jax.tree.map(lambda a: jnp.zeros((len(lengths), *a.shape), a.dtype), weights.gate)
     blank = jax.tree.map(jnp.zeros_like, trace.holds.from_state)
     start = (
-        grouped(Flow(gate_flows, cotangent.carry), schedule),
+        grouped(Flow(gate_flows, cotangent.carry), schedule.lanes),
         ProductGradients(blank, () if cell.additive else blank),
     )
     flows, products = lax.fori_loop(0, len(trace.bounds) - 1, pull_group, start)
@@ -187,6 +187,8 @@ def backward(
     cotangent: SkipOutput,
 ) -> tuple[Weights, Carry, Float[Array, "batch time features"]]:
     """The gradients of the weights, the initial carry and `x`."""
+    x = without_padding(x, lengths)
+    trace = completed(trace, weights, x)
     transposed = [layer.state_kernel.T for layer in weights.layers]  # vector times matrix is the faster product
     flows, products = schedule.run(partial(_pull_holds, cell, schedule), weights, transposed, lengths, trace, cotangent)
     to_layers, to_x = _pull_products(weights.layers, x, trace, products)

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from skipemo.cells import Cell, Gates, Weights, propose, state_products
-from skipemo.engines.scan import SkipOutput, valid_frames
+from skipemo.engines.scan import SkipOutput, valid_frames, without_padding
 from skipemo.engines.sparse.schedule import Schedule, folded_sum, put, take
 from skipemo.gate import Carry, Gate, State, binarize, blend, gate_logit, next_probability, output_of
 
@@ -35,11 +35,11 @@ class Trace(NamedTuple):
 
     holds: Hold  # [rows, lanes, ...]
     bounds: Int[Array, " groups+1"]
-    from_input: Float[Array, "batch time gates"]
+    from_input: Float[Array, "batch time gates"] | None
 
 
-def grouped(tree: Any, schedule: Schedule) -> Any:
-    return jax.tree.map(lambda a: a.reshape(-1, schedule.lanes, *a.shape[1:]), tree)
+def grouped(tree: Any, size: int) -> Any:
+    return jax.tree.map(lambda a: a.reshape(-1, size, *a.shape[1:]), tree)
 
 
 def ungrouped(tree: Any) -> Any:
@@ -90,11 +90,11 @@ def _run_holds(
     batch, frames, _ = from_input.shape
     groups = batch // schedule.lanes
     advance = schedule.over_lanes(partial(_advance, cell, weights, from_input))
-    carries, sequences = grouped((carry, (jnp.arange(batch, dtype=lengths.dtype), lengths)), schedule)
+    carries, sequences = grouped((carry, (jnp.arange(batch, dtype=lengths.dtype), lengths)), schedule.lanes)
 
     def recorded(hold: Hold) -> Hold:
         if keep_trace:
-            return hold
+            return hold._replace(from_state=()) if schedule.recompute else hold
         return Hold(((output_of(hold.state),),), (), hold.sequence, None, hold.end, None, None, None)  # type: ignore[arg-type]
 
     def run_group(group: Array, loop: tuple[Carry, Hold, Array]) -> tuple[Carry, Hold, Array]:
@@ -128,11 +128,20 @@ def forward(
     x: Float[Array, "batch time features"],
     lengths: Int[Array, " batch"],
 ) -> tuple[SkipOutput, Trace]:
-    from_input = x @ weights.layers[0].input_kernel
+    from_input = without_padding(x, lengths) @ weights.layers[0].input_kernel
     loop = partial(_run_holds, cell, schedule, keep_trace)
     carry, holds, bounds = schedule.run(loop, weights, carry, from_input, lengths)
     outputs, updates = _spread_over_frames(holds, bounds, lengths, x.shape[1])
-    return SkipOutput(outputs, updates.astype(outputs.dtype), carry), Trace(holds, bounds, from_input)
+    trace = Trace(holds, bounds, None if schedule.recompute else from_input)
+    return SkipOutput(outputs, updates.astype(outputs.dtype), carry), trace
+
+
+def completed(trace: Trace, weights: Weights, x: Float[Array, "batch time features"]) -> Trace:
+    """Puts back the matrix products that the forward pass did not keep."""
+    if trace.from_input is not None:
+        return trace
+    from_state = grouped(state_products(weights.layers, ungrouped(trace.holds.state)), trace.holds.end.shape[1])
+    return Trace(trace.holds._replace(from_state=from_state), trace.bounds, x @ weights.layers[0].input_kernel)
 
 
 def _spread_over_frames(holds: Hold, bounds: Array, lengths: Array, frames: int) -> tuple[Array, Array]:

@@ -11,8 +11,8 @@ from jaxtyping import Array, Int
 
 from skipemo.cells import Weights
 
-# Up to this many recurrent weights, re-reading them from cache for each sequence beats a matrix product for all.
-_SMALL_WEIGHTS = 128 * 4 * 128
+_FEW_FEATURES = 256
+_TILE_NUMBERS = 2**19  # in a tile's input product
 
 # From jax 0.12.1, XLA fuses a loop by itself, but only once its body is a single call.
 _MARK_BODIES = jax.__version_info__ >= (0, 12, 1)
@@ -23,6 +23,8 @@ class Schedule(NamedTuple):
 
     lanes: int
     native: bool  # compile each loop into one native function
+    tile: tuple[int, int]  # sequences and frames
+    recompute: bool  # the backward pass repeats the matrix products, which beats storing them
 
     def over_lanes(self, function: Callable) -> Callable:
         """Maps a function of one sequence over the leading axis of its arguments."""
@@ -62,10 +64,18 @@ def _as_one_function(function: Callable) -> Callable:
     )
 
 
-def choose_schedule(weights: Weights, batch: int) -> Schedule:
-    if max(layer.state_kernel.size for layer in weights.layers) <= _SMALL_WEIGHTS:
-        return Schedule(lanes=1, native=True)
-    return Schedule(lanes=batch, native=False)
+def choose_schedule(weights: Weights, shape: tuple[int, ...]) -> Schedule:
+    batch, frames, features = shape
+    # Reading the recurrent kernel from cache for each sequence beats one product for all, up to about 64 units at any
+    # batch size, 128 units at 16 sequences, and 256 units at 4.
+    size = weights.layers[0].state_kernel.size
+    native = size <= 2**14 or size * max(batch, 4) <= 2**20
+    lanes = 1 if native else batch
+    rows = max(_TILE_NUMBERS // weights.layers[0].state_kernel.shape[1], 32 * lanes)
+    spans = -(-frames * lanes // rows)
+    span = -(-frames // spans)  # equal spans, to pad as little as possible
+    sequences = max(n for n in range(lanes, batch + 1) if batch % n == 0 and (n == lanes or n * span <= rows))
+    return Schedule(lanes, native, (sequences, span), recompute=features <= _FEW_FEATURES)
 
 
 def take(tree: Any, *index: Int[Array, ""] | int) -> Any:
