@@ -43,16 +43,20 @@ def new_folder(workdir: str | None, kind: str) -> Path:
     return Path("runs", Path(made).name)
 
 
-def begin(folder: Path, kind: str, settings: Settings, paths: Iterable[str], data: str, **facts: Any) -> bool:
+def begin(
+    folder: Path, kind: str, settings: Settings, paths: Iterable[str], data: str, weights: str | None, **facts: Any
+) -> bool:
     """Claims `folder` for a run. Returns False if it already holds this very run, finished.
 
     `paths` names the settings that only say where things lie: `data`, the fingerprint, stands for them.
+    `weights` is the hash of any pretrained weights behind the features.
     """
     record = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
         "settings": dataclasses.asdict(settings),
         "data_fingerprint": data,
+        "pretrained_weights": weights,
         **facts,
         "device": jax.devices()[0].device_kind,
         "versions": {name: version(name) for name in _LIBRARIES},

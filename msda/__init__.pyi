@@ -1,10 +1,12 @@
 from .config import ExtractConfig as ExtractConfig
 from .config import PredictConfig as PredictConfig
 from .config import TrainConfig as TrainConfig
-from .experiment import run_prediction as run_prediction
 from .experiment import run_training as run_training
 from .features import run_extraction as run_extraction
+from .methods.data import Clips as Clips
+from .methods.data import Task as Task
 from .model import MSDA as MSDA
+from .predict import run_prediction as run_prediction
 from .recognizer import Recognizer as Recognizer
 from .reversal import adaptation_schedule as adaptation_schedule
 from .reversal import reverse_gradient as reverse_gradient

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 from common.settings import Settings, setting
 
-FEATURES = ("is10",)
+METHODS = ("mixture", "msda", "self_training", "linear")
+TEACHER_PARTS = ("whitening", "speakers", "clustering", "gate", "self_training", "leave_one_out", "mixture")
+_FEATURES = "What to extract: whisper-tiny, whisper-base, whisper-small, a Whisper folder, or is10."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +19,10 @@ class TrainConfig(Settings):
     target: str | None = setting(None, "The corpus to adapt to. Its labels, if any, are only used for the score.")
     workdir: str | None = setting(None, "The run folder to write. Without it, a new one is made under runs/.")
     preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
-    method: str = setting("msda", "What to train.", choices=("msda",))
-    features: str = setting("is10", "What to extract from the audio.", choices=FEATURES)
+    method: str = setting("mixture", "What to train.", choices=METHODS)
+    features: str = setting("whisper-small", _FEATURES)
+    without: tuple[str, ...] = setting((), "Parts of the teacher to leave out, for ablations.", choices=TEACHER_PARTS)
+    teacher: bool = setting(True, "MSDA also learns from guessed target labels, and adapts to speakers.")
     extractor: str = setting("dense", "The global and hybrid extractors.", choices=("dense", "conv"))
     channels: int = setting(128, "Width of the global and hybrid extractors.", low=1, high=8192)
     local_units: int = setting(32, "Bi-LSTM units a direction; 0 for as many as there are features.", low=0, high=8192)
@@ -37,6 +41,7 @@ class TrainConfig(Settings):
         "paper": {
             "method": "msda",
             "features": "is10",
+            "teacher": False,
             "extractor": "conv",
             "channels": 128,
             "local_units": 0,
@@ -57,10 +62,12 @@ class PredictConfig(Settings):
     model: str | None = setting(None, "A run folder written by train.")
     input: str | None = setting(None, "A clip, a folder of audio, or any corpus.")
     output: str = setting("predictions.csv", "The CSV file to write.")
+    enrol: str | None = setting(None, "Unlabelled clips of the speaker of --input, in varied emotions.")
+    features: str | None = setting(None, "Where the run's Whisper weights are now, if they have moved.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractConfig(Settings):
     corpora: tuple[str, ...] = setting((), "The corpora, separated by commas.")
-    features: str = setting(TrainConfig.features, "What to extract.", choices=FEATURES)
+    features: str = setting(TrainConfig.features, _FEATURES)
     output: str | None = setting(None, "Also write each corpus as features under this folder, to use without audio.")

@@ -1,11 +1,12 @@
-"""The commands `train` and `predict`: files in, files out."""
+"""The command `train`: two corpora in, a run folder out."""
 
 import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from common import runs
 from common.console import progress, say, show_table
@@ -13,27 +14,30 @@ from common.errors import UserError
 from common.files import existing
 from common.metrics import unweighted_accuracy, weighted_accuracy
 from common.tables import write_table
-from msda.config import PredictConfig, TrainConfig
+from msda.config import TrainConfig
 from msda.corpora.clips import CLASSES
 from msda.corpora.featured import Corpus
 from msda.corpora.synthetic import synthetic_pair
 from msda.features import describe, load_corpus, of_classes
-from msda.fit import fit, seconds_per_step, steps_per_epoch
-from msda.linear import linear_predictions
+from msda.methods import method_named
+from msda.methods.data import Clips, Task
+from msda.predict import prediction_table
 from msda.recognizer import RUN_KIND, Recognizer
+from msda.roster import Roster
 
 
 def run_training(config: TrainConfig) -> pd.DataFrame:
     """Adapts from the source to the target, writes the run folder, and returns the rows of its `results.csv`."""
     source, target = _read_pair(config)
     say(f"Source: {describe(source)}\nTarget: {describe(target)}")
-    folder, classes = runs.new_folder(config.workdir, RUN_KIND), _classes_of(source)
+    folder, roster = runs.new_folder(config.workdir, RUN_KIND), Roster.of(target)
     fingerprint = runs.fingerprint(
         part for corpus in (source, target) for part in (repr(corpus.clips), corpus.features)
     )
     title = f"From {source.name} to {target.name}"
-    if runs.begin(folder, RUN_KIND, config, ("source", "target", "workdir"), fingerprint, classes=classes):
-        _train_into(folder, config, source, target, title)
+    facts = {"classes": classes_of(source), "origin": roster.origin, "speakers": roster.speakers}
+    if runs.begin(folder, RUN_KIND, config, ("source", "target", "workdir"), fingerprint, target.weights, **facts):
+        _train_into(folder, config, source, target, roster, title)
     else:
         say(f"{folder} already holds this run.")
     results = runs.read_results(folder)
@@ -52,96 +56,83 @@ def _read_pair(config: TrainConfig) -> tuple[Corpus, Corpus]:
         raise UserError("Give both --source and --target, or neither for the synthetic corpora.")
     source_path, target_path = existing(config.source, "source"), existing(config.target, "target")
     source = load_corpus(source_path, config.features, of_classes(source_path, CLASSES, keep_unlabelled=False))
-    if len(classes := _classes_of(source)) < 2:
+    if len(classes := classes_of(source)) < 2:
         raise UserError(f"{source_path} has only {classes[0]} clips. A source needs two of {', '.join(CLASSES)}.")
     target = load_corpus(target_path, config.features, of_classes(target_path, classes, keep_unlabelled=True))
     if len(target.clips) < 2:
         raise UserError(f"{target_path} has one usable clip, too few to adapt to. Train on more, then use predict.")
+    if source.weights != target.weights:
+        raise UserError(f"{source_path} and {target_path} were extracted with different weights. Extract both again.")
     return source, target
 
 
-def _classes_of(corpus: Corpus) -> tuple[str, ...]:
+def classes_of(corpus: Corpus) -> tuple[str, ...]:
     return tuple(name for name in CLASSES if any(clip.emotion == name for clip in corpus.clips))
 
 
-def _labels_of(corpus: Corpus, classes: tuple[str, ...]) -> Int[np.ndarray, " clips"]:
+def labels_of(corpus: Corpus, classes: tuple[str, ...]) -> Int[np.ndarray, " clips"]:
     """-1 for a clip without a label."""
     return np.array([classes.index(clip.emotion) if clip.emotion in classes else -1 for clip in corpus.clips])
 
 
-def _train_into(folder: Path, config: TrainConfig, source: Corpus, target: Corpus, title: str) -> None:
-    classes = _classes_of(source)
-    labels, gold = _labels_of(source, classes), _labels_of(target, classes)
-    if config.extractor == "conv":
-        steps = config.seeds * config.epochs * steps_per_epoch(config, len(labels))
-        seconds = seconds_per_step(config, len(classes), source.features)
-        total = datetime.timedelta(seconds=round(steps * seconds))
-        say(f"Estimated time: {total} (h:mm:ss), for {steps} steps of {seconds:.2g} s.")
+def clips_of(corpus: Corpus) -> Clips:
+    return Clips(corpus.features, Roster.of(corpus).clip_speakers)
+
+
+def _train_into(folder: Path, config: TrainConfig, source: Corpus, target: Corpus, roster: Roster, title: str) -> None:
+    classes, history = classes_of(source), []
+    task = Task(clips_of(source), labels_of(source, classes), Clips(target.features, roster.clip_speakers))
+    if config.method == "msda" and config.extractor == "conv":
+        seconds = method_named("msda").estimated_seconds(config, task)
+        say(f"Estimated training time: {datetime.timedelta(seconds=round(seconds))} (h:mm:ss).")
     with progress("Training", config.seeds * config.epochs) as advance:
-        recognizer, history = fit(config, classes, source.features, labels, target.features, advance)
-    recognizer.save(folder)
-    by_seed = recognizer.probabilities(target.features)
+
+        def on_epoch(losses: dict[str, Any]) -> None:
+            history.append(losses)
+            advance(1)
+
+        recognizer = Recognizer.fit(config, task, on_epoch)
+    known = {"clip_hashes": roster.clip_hashes, "clip_speakers": roster.clip_speakers}
+    runs.save_model(folder, recognizer.arrays() | {"roster": known})
+    by_seed = recognizer.probabilities(*task.target)
     write_table(folder / "predictions.csv", prediction_table(target, by_seed.mean(axis=0), classes))
 
+    gold, ensemble = labels_of(target, classes), by_seed.mean(axis=0).argmax(axis=-1)
     members: dict[int | str, np.ndarray] = dict(enumerate(by_seed.argmax(axis=-1), config.seed))
-    ensemble, scored = by_seed.mean(axis=0).argmax(axis=-1), gold >= 0
     if config.seeds > 1:
         members["ensemble"] = ensemble
-
-    def scores(predicted: np.ndarray) -> dict[str, float]:
-        metrics = {"ua": unweighted_accuracy, "wa": weighted_accuracy}
-        return {name: f(predicted[scored], gold[scored]) if scored.any() else np.nan for name, f in metrics.items()}
-
-    linear = scores(linear_predictions(source.features[:, 0], labels, target.features[:, 0]))
     run = {"source": source.name, "target": target.name, "method": config.method, "features": source.extractor}
+    baseline = {"linear_ua": _linear_ua(task, gold)}
     results = pd.DataFrame(
-        run | {"seed": seed} | scores(predicted) | {"linear_ua": linear["ua"]} for seed, predicted in members.items()
+        run | {"seed": seed} | _scores(predicted, gold) | baseline for seed, predicted in members.items()
     )
 
-    from common.report import write_report  # matplotlib is slow to import, and predict does not need it
+    from common.report import write_report  # matplotlib is slow to import
     from msda import plots
 
-    figures = {"Training": plots.learning_curves(history)}
-    if scored.any():
+    figures = {"Training": plots.learning_curves(pd.DataFrame(history))} if history else {}
+    if (scored := gold >= 0).any():
         figures["Confusion"] = plots.confusion(ensemble[scored], gold[scored], classes)
     notes = [
         f"Source: {describe(source)}",
         f"Target: {describe(target)}",
-        "ua is the mean recall over classes and wa the accuracy. linear_ua is logistic regression on the same features.",
+        "ua is the mean recall over classes, and wa the accuracy. linear_ua is logistic regression on the same "
+        "features. Training saw the target's clips, but never their labels.",
     ]
-    write_report(folder, title, notes, {"Results": results}, figures)
+    counts = pd.DataFrame({"class": classes, "clips": np.bincount(ensemble, minlength=len(classes))})
+    write_report(folder, title, notes, {"Results": results, "Predicted classes": counts}, figures)
     runs.finish(folder, results)
 
 
-def prediction_table(
-    corpus: Corpus, probabilities: Float[np.ndarray, "clips classes"], classes: tuple[str, ...]
-) -> pd.DataFrame:
-    """A row for each clip. Unusable ones come last, with an empty `prediction` and a `problem`."""
-    table = pd.DataFrame(probabilities.astype(np.float32), columns=[f"p_{name}" for name in classes])
-    table.insert(0, "file", [clip.file for clip in corpus.clips])
-    table.insert(1, "prediction", np.array(classes)[probabilities.argmax(axis=1)])
-    if not corpus.problems:
-        return table.assign(problem="")
-    unusable = pd.DataFrame({"file": list(corpus.problems), "problem": list(corpus.problems.values())})
-    return pd.concat([table, unusable], ignore_index=True)
+def _scores(predicted: Int[np.ndarray, " clips"], gold: Int[np.ndarray, " clips"]) -> dict[str, float]:
+    scored, metrics = gold >= 0, {"ua": unweighted_accuracy, "wa": weighted_accuracy}
+    return {
+        name: metric(predicted[scored], gold[scored]) if scored.any() else np.nan for name, metric in metrics.items()
+    }
 
 
-def run_prediction(config: PredictConfig) -> pd.DataFrame:
-    """Applies a run to clips, one at a time, and returns the table that it writes."""
-    if not config.model:
-        raise UserError("predict needs --model, the folder that train wrote.")
-    output = runs.check_output(config.output, "file", "prediction")
-    recognizer = Recognizer.load(config.model)
-    if not recognizer.config.source:
-        if config.input:
-            raise UserError(f"{config.model} was trained on synthetic features, not audio. Train with --source first.")
-        say("Predicting the built-in synthetic target.")
-        corpus = synthetic_pair()[1]
-    elif config.input:
-        corpus = load_corpus(existing(config.input, "input"), recognizer.config.features)
-    else:
-        raise UserError("predict needs --input: a clip, a folder of audio, or a corpus.")
-    table = prediction_table(corpus, recognizer.probabilities(corpus.features).mean(axis=0), recognizer.classes)
-    write_table(output, table)
-    say(f"Wrote {output}: {len(corpus.clips)} of {len(table)} clips have a prediction.")
-    return table
+def _linear_ua(task: Task, gold: Int[np.ndarray, " clips"]) -> float:
+    if (gold < 0).all():
+        return np.nan
+    baseline = Recognizer.fit(TrainConfig(method="linear"), task)
+    return _scores(baseline.probabilities(*task.target)[0].argmax(axis=-1), gold)["ua"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from common.console import say
 from common.errors import UserError
-from common.features import opensmile
-from common.features.cache import Extractor, extract
+from common.features import clip_extractor
+from common.features.cache import extract
 from common.features.spans import Segments
 from common.files import existing
 from msda.config import ExtractConfig
@@ -18,10 +18,6 @@ from msda.corpora.featured import Corpus, save_corpus, saved_corpus
 from msda.corpora.listing import list_corpus
 
 SEGMENTS = Segments(parts=5, shortest=0.25)
-
-
-def extractor_named(name: str) -> Extractor:
-    return opensmile.is10(SEGMENTS)
 
 
 def load_corpus(path: Path, features: str, choose: Callable[[list[Clip]], list[bool]] | None = None) -> Corpus:
@@ -36,7 +32,8 @@ def load_corpus(path: Path, features: str, choose: Callable[[list[Clip]], list[b
     clips = listing.clips
     if choose:
         clips = [clip for clip, wanted in zip(clips, choose(clips), strict=True) if wanted]
-    results = extract(extractor_named(features), [listing.root / clip.file for clip in clips])
+    extractor = clip_extractor(features, SEGMENTS)
+    results = extract(extractor, [listing.root / clip.file for clip in clips])
     problems = {clip.file: str(r) for clip, r in zip(clips, results, strict=True) if isinstance(r, UserError)}
     arrays = [result for result in results if isinstance(result, np.ndarray)]
     if not arrays:
@@ -44,7 +41,9 @@ def load_corpus(path: Path, features: str, choose: Callable[[list[Clip]], list[b
             next(iter(problems.values())) + (f" No other clip of {path} is usable either." * (len(clips) > 1))
         )
     usable = [clip for clip in clips if clip.file not in problems]
-    return Corpus(listing.name, listing.layout, features, usable, np.stack(arrays), problems)
+    return Corpus(
+        listing.name, listing.layout, features, usable, np.stack(arrays), problems, listing.origin, extractor.weights
+    )
 
 
 def of_classes(path: Path, classes: Collection[str], keep_unlabelled: bool) -> Callable[[list[Clip]], list[bool]]:

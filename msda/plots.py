@@ -8,7 +8,6 @@ from jaxtyping import Int
 from matplotlib.figure import Figure
 
 from common.report import new_figure
-from msda.model import SCALES
 
 
 def learning_curves(history: pd.DataFrame) -> Figure:
@@ -19,8 +18,8 @@ def learning_curves(history: pd.DataFrame) -> Figure:
     loss.set(title="Emotion loss", xlabel="Epoch")
     scale.plot(means["lambda"], marker=marker)
     scale.set(title="Lambda", xlabel="Epoch")
-    for name in SCALES:
-        accuracy.plot(means[f"{name}_accuracy"], label=name, marker=marker)
+    for name, values in means.filter(like="_accuracy").items():
+        accuracy.plot(values, label=str(name).removesuffix("_accuracy"), marker=marker)
     accuracy.axhline(0.5, color="grey", linewidth=0.6)
     accuracy.set(title="Discriminator accuracy", xlabel="Epoch", ylim=(0, 1.02))
     accuracy.legend(frameon=False, fontsize="small")

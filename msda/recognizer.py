@@ -1,67 +1,64 @@
 """A trained model with all that it needs to predict."""
 
 import dataclasses
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
+from scipy.special import softmax
 
 from common import runs
-from common.normalize import Scaler, fit_scaler
-from common.packing import compiled
+from common.errors import UserError
 from msda.config import TrainConfig
-from msda.model import MSDA
-from msda.train import build_model
+from msda.methods import method_named
+from msda.methods.data import Arrays, Clips, Features, Task
 
 RUN_KIND = "crosscorpus"
-_BATCH = 32  # one shape for every call, so a clip's arithmetic is the same whatever comes with it
-
-Clips = Float[np.ndarray, "clips 1+segments features"]
-
-
-def fit_clip_scaler(features: Clips) -> Scaler:
-    """Statistics of the utterances, and others that all the segments share."""
-    utterances, segments = fit_scaler([features[:, 0]]), fit_scaler([features[:, 1:]])
-    return Scaler(
-        *(
-            np.stack([whole, *[part] * (features.shape[1] - 1)])
-            for whole, part in zip(utterances, segments, strict=True)
-        )
-    )
 
 
 @dataclasses.dataclass(frozen=True)
 class Recognizer:
     config: TrainConfig
-    classes: tuple[str, ...]
-    scaler: Scaler  # the target corpus's
-    variables: list[Any]  # of each seed
+    models: list[Arrays]  # of each seed
+    speaker_count: int
 
-    def probabilities(self, features: Clips) -> Float[np.ndarray, "seeds clips classes"]:
-        """From raw features. The mean over seeds is the prediction."""
-        if features.shape[1:] != self.scaler.mean.shape:
-            raise ValueError(f"features must be [clips, *{self.scaler.mean.shape}], not {features.shape}.")
-        run, variables = _batch_program(build_model(self.config, len(self.classes))), jax.device_put(self.variables)
-        batches = []
-        for start in range(0, len(features), _BATCH):
-            batch = np.resize(self.scaler(features[start : start + _BATCH]), (_BATCH, *features.shape[1:]))
-            batches.append([run(member, batch) for member in variables])
-        return np.concatenate(batches, axis=1)[:, : len(features)]
+    @classmethod
+    def fit(cls, config: TrainConfig, task: Task, on_epoch: Callable[[dict[str, Any]], None] = lambda _: None) -> Self:
+        """Trains every seed. `on_epoch` hears the losses of a method that has epochs."""
+        method, seeds = method_named(config.method), range(config.seed, config.seed + config.seeds)
+        if config.method == "msda":
+            models = method.fit_seeds(config, task, seeds, on_epoch)
+        else:
+            models = [method.fit(config, task, seed) for seed in seeds]
+        return cls(config, models, int(task.target.speakers.max()) + 1)
 
-    def save(self, folder: Path) -> None:
-        variables = {str(i): member for i, member in enumerate(self.variables)}
-        runs.save_model(folder, {"variables": variables, "scaler": self.scaler._asdict()})
+    def probabilities(
+        self, features: Features, speakers: Int[np.ndarray, " clips"] | None = None
+    ) -> Float[np.ndarray, "seeds clips classes"]:
+        """From raw features. A speaker of -1 gets the target corpus's statistics. The seeds' mean is the prediction."""
+        clips = Clips(features, np.full(len(features), -1) if speakers is None else speakers)
+        method = method_named(self.config.method)
+        return softmax(np.array([method.logits(self.config, model, clips) for model in self.models]), axis=-1)
+
+    def enrolled(self, features: Features) -> Self:
+        """Knows one more speaker, number `speaker_count`, from unlabelled clips."""
+        if self.config.method == "linear" or (self.config.method == "msda" and not self.config.teacher):
+            raise UserError("This model treats all speakers alike, so --enrol cannot help. Train the default method.")
+        enrol = method_named(self.config.method).enrol
+        models = [enrol(self.config, model, features, self.speaker_count) for model in self.models]
+        return dataclasses.replace(self, models=models, speaker_count=self.speaker_count + 1)
+
+    def arrays(self) -> dict[str, Any]:
+        return {"models": {str(i): model for i, model in enumerate(self.models)}}
+
+    @classmethod
+    def restore(cls, record: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        config = TrainConfig(**record["settings"] | {"without": tuple(record["settings"]["without"])})
+        return cls(config, [arrays["models"][str(i)] for i in range(config.seeds)], len(record["speakers"]))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        record, arrays = runs.load(folder, RUN_KIND)
-        variables = [arrays["variables"][str(i)] for i in range(len(arrays["variables"]))]
-        return cls(TrainConfig(**record["settings"]), tuple(record["classes"]), Scaler(**arrays["scaler"]), variables)
-
-
-@cache
-def _batch_program(model: MSDA) -> Any:
-    return compiled(lambda variables, clips: jax.nn.softmax(model.apply(variables, clips).emotion))  # type: ignore[union-attr]
+        """The run's `config.json` lists its `classes` and `speakers`, in the order that numbers them."""
+        return cls.restore(*runs.load(folder, RUN_KIND))

@@ -1,10 +1,12 @@
 """Pure training: the loss, one step, one epoch."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
@@ -13,13 +15,12 @@ from msda.model import MSDA
 from msda.reversal import adaptation_schedule
 
 
-class Domains(NamedTuple):
-    """Normalised clips of both corpora, or a batch of them. The target has no labels here."""
+class Domain(NamedTuple):
+    """Normalised clips of one corpus, or a batch of them. A target's labels are guesses, or have no weight."""
 
-    source: Float[Array, "source 1+segments features"]
-    labels: Int[Array, " source"]
-    weights: Float[Array, " source"]  # of each clip's classification loss
-    target: Float[Array, "target 1+segments features"]
+    clips: Float[Array | np.ndarray, "clips 1+segments features"]
+    labels: Float[Array | np.ndarray, "clips classes"]  # probabilities
+    weights: Float[Array | np.ndarray, " clips"]  # of each clip's classification loss
 
 
 class Member(NamedTuple):
@@ -60,11 +61,11 @@ class Trainer:
         return Member(params, variables["batch_stats"], self.optimizer.init(params), key, jnp.int32(0))
 
     def objective(
-        self, params: Any, batch_stats: Any, batch: Domains, scale: Array, key: PRNGKeyArray
+        self, params: Any, batch_stats: Any, source: Domain, target: Domain, scale: Array, key: PRNGKeyArray
     ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
         """`L_c + L_global + L_local + L_hybrid`. The reversals inside the model supply the paper's `-lambda`."""
-        sources = len(batch.source)
-        clips = jnp.concatenate([batch.source, batch.target])
+        sources = len(source.weights)
+        clips, labels, weights = map(jnp.concatenate, zip(source, target, strict=True))
         outputs, changed = self.model.apply(
             {"params": params, "batch_stats": batch_stats},
             clips,
@@ -73,36 +74,38 @@ class Trainer:
             rngs={"dropout": key},
             mutable="batch_stats",
         )
-        cross_entropy = optax.softmax_cross_entropy_with_integer_labels
-        loss = (batch.weights * cross_entropy(outputs.emotion[:sources], batch.labels)).mean()
+        loss = (weights * optax.softmax_cross_entropy(outputs.emotion, labels)).sum() / sources
         info = {"emotion_loss": loss, "lambda": scale}
         domains = (jnp.arange(len(clips)) >= sources).astype(jnp.int32)
         for name, logits in outputs.domain.items():
-            loss += cross_entropy(logits, domains).mean()
+            loss += optax.softmax_cross_entropy_with_integer_labels(logits, domains).mean()
             info[f"{name}_accuracy"] = (logits.argmax(axis=-1) == domains).mean()
         return loss, (changed["batch_stats"], info | {"loss": loss})
 
-    def step(self, member: Member, batch: Domains) -> tuple[Member, dict[str, Array]]:
+    def step(self, member: Member, source: Domain, target: Domain) -> tuple[Member, dict[str, Array]]:
         key, dropout_key = jax.random.split(member.key)
         scale = self.config.adaptation * adaptation_schedule(member.step / (self.config.epochs * self.steps_per_epoch))
         gradients, (batch_stats, info) = jax.grad(self.objective, has_aux=True)(
-            member.params, member.batch_stats, batch, scale, dropout_key
+            member.params, member.batch_stats, source, target, scale, dropout_key
         )
         updates, optimizer = self.optimizer.update(gradients, member.optimizer, member.params)
         return Member(optax.apply_updates(member.params, updates), batch_stats, optimizer, key, member.step + 1), info
 
-    def epoch(self, member: Member, data: Domains) -> tuple[Member, dict[str, Array]]:
-        """One pass over the source, beside as many target clips. Each order wraps round to fill the batches."""
-        key, source_key, target_key = jax.random.split(member.key, 3)
-        shape = self.steps_per_epoch, self.config.batch_size
-        source_rows = jnp.resize(jax.random.permutation(source_key, len(data.source)), shape)
-        target_rows = jnp.resize(jax.random.permutation(target_key, len(data.target)), shape)
+    def epoch(self, member: Member, domains: tuple[Domain, Domain]) -> tuple[Member, dict[str, Array]]:
+        """Batches of the source beside batches of the target. Each corpus's order wraps round to fill them."""
+        key, *order_keys = jax.random.split(member.key, 3)
+        orders = [
+            jnp.resize(
+                jax.random.permutation(order_key, len(domain.weights)),
+                (self.steps_per_epoch, self.config.batch_size),
+            )
+            for order_key, domain in zip(order_keys, domains, strict=True)
+        ]
 
-        def step(member: Member, rows: tuple[Array, Array]) -> tuple[Member, dict[str, Array]]:
-            source, target = rows
+        def step(member: Member, rows: list[Array]) -> tuple[Member, dict[str, Array]]:
             return self.step(
-                member, Domains(data.source[source], data.labels[source], data.weights[source], data.target[target])
+                member, *(jax.tree.map(itemgetter(r), domain) for domain, r in zip(domains, rows, strict=True))
             )
 
-        member, infos = jax.lax.scan(step, member._replace(key=key), (source_rows, target_rows))
+        member, infos = jax.lax.scan(step, member._replace(key=key), orders)
         return member, jax.tree.map(jnp.mean, infos)

@@ -24,7 +24,7 @@ class Centring(NamedTuple):
     probe: Float[np.ndarray, " features"]  # scaled so that the usual swing is 1
 
     def __call__(self, x: Frames, period: float) -> Frames:
-        strength = np.interp(_smoothed(x @ self.probe, period).var(), (_STEADY, _SWINGING), (0, 1))
+        strength = np.interp(smoothed(x @ self.probe, period).var(), (_STEADY, _SWINGING), (0, 1))
         return x - np.float32(strength) * x.mean(axis=0)
 
 
@@ -32,13 +32,13 @@ def fit_centring(
     recordings: Sequence[Frames], labels: Sequence[Float[np.ndarray, " frames"]], period: float
 ) -> Centring:
     def within(x: Frames, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, y = _smoothed(x, period)[~np.isnan(y)], y[~np.isnan(y)]
+        x, y = smoothed(x, period)[~np.isnan(y)], y[~np.isnan(y)]
         return x - x.mean(axis=0), y - y.mean()
 
     probe, _ = ridge((within(x, y) for x, y in zip(recordings, labels, strict=True) if not np.isnan(y).all()), 0.1)
-    usual = np.median([_smoothed(x @ probe, period).std() for x in recordings])
+    usual = np.median([smoothed(x @ probe, period).std() for x in recordings])
     return Centring((probe / max(usual, 1e-6)).astype(np.float32))
 
 
-def _smoothed(x: np.ndarray, period: float) -> np.ndarray:
+def smoothed(x: np.ndarray, period: float) -> np.ndarray:
     return uniform_filter1d(x, max(1, round(_SMOOTHING_SECONDS / period)), axis=0)

@@ -43,10 +43,9 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
         "engine": engine,
         "clock": corpus.clock._asdict(),
         "columns": corpus.columns,
-        "pretrained_weights": corpus.pretrained_weights,
     }
     title = f"{config.target} on the development set of {name}"
-    if runs.begin(folder, RUN_KIND, config, ("data", "workdir"), fingerprint, **facts):
+    if runs.begin(folder, RUN_KIND, config, ("data", "workdir"), fingerprint, corpus.pretrained_weights, **facts):
         say(f"Training {config.cell} on the {engine} engine.")
         _train_into(folder, config, corpus, title, found)
     else:

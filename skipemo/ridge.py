@@ -1,4 +1,4 @@
-"""The baseline beside every score: ridge regression on the very inputs that the network gets."""
+"""The baseline: ridge regression on the network's own inputs, averaged over 4 s in place of a memory."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from common.linear import ridge
+from skipemo.centring import smoothed
 from skipemo.context import stack_neighbours
 from skipemo.corpora.recording import Recording
 from skipemo.frontend import Frontend
@@ -20,7 +21,8 @@ def ridge_predictions(
 
     def design(recording: Recording) -> np.ndarray:
         inputs = frontend.inputs(recording.features)
-        return stack_neighbours(inputs, np.arange(len(inputs)), frontend.stack, len(inputs))
+        stacked = stack_neighbours(inputs, np.arange(len(inputs)), frontend.stack, len(inputs))
+        return smoothed(stacked, frontend.period * frontend.stride)
 
     def labelled(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         y = frontend.targets(recording)

@@ -15,7 +15,7 @@ WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
 
 
 def clip_extractor(name: str, segments: Segments) -> Extractor:
-    """Features of a clip and of its segments: `[1 + segments, features]`."""
+    """Features of a clip and of its segments: `[1 + segments, views, width]`."""
     return opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
 
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections import defaultdict
-from contextlib import suppress
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple

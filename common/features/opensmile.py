@@ -18,9 +18,9 @@ from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
 def is10(segments: Segments) -> Extractor:
     """The 1582 INTERSPEECH 2010 features of a clip and of each of its segments."""
 
-    def compute(samples: np.ndarray) -> Float[np.ndarray, "1+segments 1582"]:
+    def compute(samples: np.ndarray) -> Float[np.ndarray, "1+segments 1 1582"]:
         samples = _within_int16(samples)
-        return np.stack([_is10()(samples[start:stop], RATE).ravel() for start, stop in segments.spans(len(samples))])
+        return np.stack([_is10()(samples[start:stop], RATE)[:, :, 0] for start, stop in segments.spans(len(samples))])
 
     return Extractor(
         "is10", {"opensmile": _installed_version(), "segments": segments}, lambda clips: list(map(compute, clips))

@@ -24,6 +24,7 @@ class Listing(NamedTuple):
     layout: str
     root: Path
     clips: list[Clip]
+    origin: str = ""  # what its speaker ids belong to; those from file names say that themselves
 
 
 def emotion_name(word: str) -> str | None:

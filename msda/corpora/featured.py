@@ -20,8 +20,10 @@ class Corpus(NamedTuple):
     layout: str
     extractor: str
     clips: list[Clip]
-    features: Float[np.ndarray, "clips 1+segments features"]
+    features: Float[np.ndarray, "clips 1+segments views width"]
     problems: dict[str, str]  # why each other file has no features
+    origin: str = ""  # what its speaker ids belong to
+    weights: str | None = None  # the hash of any pretrained weights behind the features
 
     def only(self, keep: Sequence[bool]) -> Self:
         if all(keep):

@@ -14,7 +14,7 @@ from msda.corpora.named import recognise
 def list_corpus(path: Path) -> Listing:
     """The clips of a manifest, a folder or a single audio file."""
     if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-        return Listing(path.stem, "manifest", path.parent, read_manifest(path))
+        return Listing(path.stem, "manifest", path.parent, read_manifest(path), str(path.resolve().parent))
     root, files = (path, files_under(path, AUDIO_SUFFIXES)) if path.is_dir() else (path.parent, [path])
     if not files:
         raise UserError(f"{path} has no audio files ({', '.join(AUDIO_SUFFIXES)}). Name a corpus folder or a CSV.")

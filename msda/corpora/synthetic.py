@@ -21,6 +21,6 @@ def synthetic_pair(clips: int = 240, features: int = 48) -> tuple[Corpus, Corpus
         x = np.concatenate([segments.mean(axis=1, keepdims=True), segments], axis=1)
         x = x * rng.uniform(0.5, 2, features) + rng.normal(size=features)
         listed = [Clip(f"{name}_{i}", CLASSES[labels[i]], f"{name}_{speakers[i]}") for i in range(clips)]
-        return Corpus(name, SYNTHETIC, SYNTHETIC, listed, x.astype(np.float32), {})
+        return Corpus(name, SYNTHETIC, SYNTHETIC, listed, x[:, :, None].astype(np.float32), {})
 
     return corpus("synthetic_source"), corpus("synthetic_target")

@@ -97,8 +97,8 @@ def _series(path: Path, table: pd.DataFrame, columns: Sequence[str]) -> Series:
     for row in repeats:
         if not np.array_equal(numbers[row], numbers[row - 1], equal_nan=True):
             raise UserError(
-                f"{path}, lines {table.index[order[row - 1]]} and {table.index[order[row]]}: one time has two different "
-                "rows. Keep one, or write the times with more decimals."
+                f"{path}, lines {table.index[order[row - 1]]} and {table.index[order[row]]}: one time has two "
+                "different rows. Keep one, or write the times with more decimals."
             )
     numbers = np.delete(numbers, repeats, axis=0)
     unit = 1 if find_column(table, _SECONDS) else 1000

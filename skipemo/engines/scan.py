@@ -48,7 +48,10 @@ def _run(loop: Callable, cell: Cell, weights: Weights, carry: Carry, x: Array, l
         from_state = state_products(weights.layers, carry.state)
         return step(weights.gate, carry, propose(cell, weights.layers, carry.state, from_input, from_state), valid)
 
-    frames = input_product(weights.layers[0], without_padding(x, lengths).swapaxes(0, 1)), valid_frames(lengths, x.shape[1]).T
+    frames = (
+        input_product(weights.layers[0], without_padding(x, lengths).swapaxes(0, 1)),
+        valid_frames(lengths, x.shape[1]).T,
+    )
     carry, (outputs, updates) = loop(body, carry, frames)
     return SkipOutput(outputs.swapaxes(0, 1), updates.T, carry)
 

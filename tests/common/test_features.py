@@ -56,9 +56,9 @@ def test_is10_equals_plain_opensmile_calls(tmp_path, write_voice):
     samples = read_audio(write_voice(tmp_path / "a.wav", seconds=1.2))
     smile = package.Smile(package.FeatureSet.IS10, package.FeatureLevel.Functionals)
     features = opensmile.is10(FIVE).compute([samples])[0]
-    assert features.shape == (6, 1582)
-    np.testing.assert_array_equal(features[0], smile.process_signal(samples, 16000).to_numpy()[0])
-    np.testing.assert_array_equal(features[2], smile.process_signal(samples[3200:9600], 16000).to_numpy()[0])
+    assert features.shape == (6, 1, 1582)
+    np.testing.assert_array_equal(features[0], smile.process_signal(samples, 16000).to_numpy())
+    np.testing.assert_array_equal(features[2], smile.process_signal(samples[3200:9600], 16000).to_numpy())
 
 
 def test_egemaps_frames_describe_the_past_four_seconds(tmp_path, write_voice):

@@ -46,7 +46,7 @@ def test_a_clips_features_do_not_depend_on_its_batch(tiny):
     clips = [sound(seconds, seed) for seed, seconds in enumerate([0.9, 0.5, 2, 0.7, 0.1, 0.8])]
     compute = tiny.utterances(FIVE).compute
     for clip, together in zip(clips, compute(clips), strict=True):
-        assert together.shape == (6, 2 * 384)
+        assert together.shape == (6, 2, 384)
         np.testing.assert_allclose(together, compute([clip])[0], atol=1e-6)
 
 
@@ -54,7 +54,7 @@ def test_segments_and_frames_are_means_over_their_own_tokens(tiny):
     clip = sound(3.6)
     tokens = tiny.encode([clip])[0]
     (utterance,), (frames,) = tiny.utterances(FIVE).compute([clip]), tiny.frames().compute([clip])
-    np.testing.assert_allclose(utterance[[0, 2]], [tokens.mean(0).ravel(), tokens[30:90].mean(0).ravel()], atol=1e-5)
+    np.testing.assert_allclose(utterance[[0, 2]], [tokens.mean(0), tokens[30:90].mean(0)], atol=1e-5)
     np.testing.assert_allclose(frames[7], tokens[35:40].mean(axis=(0, 1)), atol=1e-5)
 
 

@@ -10,15 +10,15 @@ from common import runs
 from common.errors import UserError
 from msda import ExtractConfig, PredictConfig, TrainConfig, run_extraction, run_prediction, run_training
 
-pytest.importorskip("opensmile")
 PITCHES = {"neutral": 140, "angry": 300, "happy": 210, "sad": 90}
-SETTINGS = {"features": "is10", "method": "msda", "epochs": 20, "batch_size": 8, "seeds": 2}
+SETTINGS = {"default": {"features": "whisper-tiny"}, "msda": {"features": "is10", "method": "msda", "batch_size": 8}}
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory, write_voice):
+@pytest.fixture(scope="module", params=SETTINGS)
+def root(tmp_path_factory, write_voice, request):
     """Two synthetic corpora in which pitch gives the class, and a run from one to the other."""
-    root = tmp_path_factory.mktemp("crosscorpus")
+    root = tmp_path_factory.mktemp("crosscorpus") / request.param
+    request.getfixturevalue("tiny_whisper") if request.param == "default" else pytest.importorskip("opensmile")
     for corpus, loudness in (("source", 0.3), ("target", 0.1)):
         rows = [(f"{emotion}{i}.wav", emotion, f"s{i}") for emotion in PITCHES for i in range(3)]
         for file, emotion, speaker in rows:
@@ -30,7 +30,7 @@ def root(tmp_path_factory, write_voice):
 
 def train(root, target, workdir, **given):
     config = {"source": root / "source" / "list.csv", "target": target, "workdir": workdir}
-    return run_training(TrainConfig.create(**SETTINGS | config | given))
+    return run_training(TrainConfig.create(seeds=2, **SETTINGS[root.name] | config | given))
 
 
 def assert_same_model(first, second):
@@ -75,7 +75,13 @@ def test_the_targets_labels_change_no_weight_and_no_prediction(root, tmp_path, l
 
 def test_extracted_features_stand_in_for_the_audio(root, tmp_path):
     for name in ("source", "target"):
-        run_extraction(ExtractConfig(corpora=(str(root / name / "list.csv"),), features="is10", output=tmp_path / name))
+        run_extraction(
+            ExtractConfig(
+                corpora=(str(root / name / "list.csv"),),
+                features=SETTINGS[root.name]["features"],
+                output=tmp_path / name,
+            )
+        )
     train(root, tmp_path / "target" / "list", tmp_path / "run", source=tmp_path / "source")
     assert_same_model(tmp_path / "run", root / "run")
 
@@ -89,5 +95,20 @@ def test_a_source_without_usable_labels_is_refused(root, tmp_path):
 
 def test_the_paper_preset_estimates_its_time(tmp_path, capsys):
     results = run_training(TrainConfig.create(preset="paper", epochs=1, channels=4, workdir=tmp_path))
-    assert "for 5 steps of" in capsys.readouterr().out
+    assert "Estimated training time: 0:00:" in capsys.readouterr().out
     assert results["features"].tolist() == ["synthetic"]
+
+
+def test_speakers_are_known_by_corpus_and_id_or_by_enrolment(root, tmp_path, write_voice, capsys):
+    def predict(folder, **options):
+        write_voice(folder / "new.wav", pitch=200)
+        (folder / "new.csv").write_text("file,speaker\nnew.wav,s1\n")
+        config = PredictConfig(model=root / "run", input=folder / "new.csv", output=tmp_path / "out.csv", **options)
+        return run_prediction(config).filter(like="p_").to_numpy(), capsys.readouterr().out
+
+    (known, said), (stranger, said_of_stranger) = predict(root / "target"), predict(tmp_path)
+    assert "1 by known speakers" in said
+    assert "0 by known speakers" in said_of_stranger
+    enrolled, said = predict(tmp_path, enrol=root / "source")
+    assert "1 by known speakers" in said
+    assert len({known.tobytes(), stranger.tobytes(), enrolled.tobytes()}) == 3

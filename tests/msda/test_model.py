@@ -8,7 +8,7 @@ import pytest
 from msda import MSDA, TrainConfig, adaptation_schedule, reverse_gradient
 from msda.extractors import SegmentLSTM, _by_matrix_products
 from msda.model import SCALES
-from msda.train import Domains, Trainer, build_model
+from msda.train import Domain, Trainer, build_model
 
 KEY = jax.random.key(0)
 
@@ -95,10 +95,10 @@ def test_the_paper_step_is_adadelta_on_the_summed_losses():
     trainer = Trainer(TrainConfig.create(preset="paper", channels=4, epochs=10), classes=4, steps_per_epoch=1)
     x = jax.random.normal(KEY, (8, 6, 10))
     batch, member = (
-        Domains(x[:4], jnp.arange(4), jnp.ones(4), x[4:]),
+        (Domain(x[:4], jnp.eye(4), jnp.ones(4)), Domain(x[4:], jnp.eye(4), jnp.zeros(4))),
         jax.jit(trainer.init)(0, x)._replace(step=jnp.int32(1)),
     )
-    moved, info = jax.jit(trainer.step)(member, batch)
+    moved, info = jax.jit(trainer.step)(member, *batch)
     assert info["lambda"] == pytest.approx(np.tanh(0.5))
 
     def loss(params):

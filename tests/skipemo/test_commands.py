@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -9,7 +10,7 @@ from common.errors import UserError
 from common.metrics import ccc
 from skipemo import PredictConfig, TrainConfig, run_prediction, run_training
 
-SETTINGS = {"preset": "paper", "epochs": 3, "seeds": 2, "context": "context3", "window": 3, "delay": 0.2, "pca": 0.9}
+SETTINGS = {"epochs": 3, "seeds": 2, "context": "context3", "window": 3, "delay": 0.2, "centre": True, "pca": 0.9}
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +71,29 @@ def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
     assert pd.read_csv(next(tmp_path.glob("runs/*/results.csv")))["data"].tolist() == ["synthetic"]
 
 
-def test_the_paper_preset_runs_straight_from_audio(tmp_path, write_voice):
-    pytest.importorskip("opensmile")
+@pytest.mark.parametrize("preset", ["paper", "default"])
+def test_training_and_predicting_straight_from_audio(tmp_path, write_voice, preset, request):
+    if preset == "paper":
+        pytest.importorskip("opensmile")
+    given = {"features": request.getfixturevalue("tiny_whisper"), "window": 2} if preset == "default" else {}
     (tmp_path / "labels").mkdir()
     for name, pitch in {"train_1": 100, "train_2": 300, "devel_1": 110, "devel_2": 280}.items():
         write_voice(tmp_path / "audio" / f"{name}.wav", pitch, seconds=3, rate=44100)
         labels = pd.DataFrame({"time": np.arange(12) / 4, "arousal": pitch})
         labels.to_csv(tmp_path / "labels" / f"{name}.csv", index=False)
-    results = run_training(TrainConfig.create(preset="paper", data=tmp_path, workdir=tmp_path / "run", epochs=30))
+    results = run_training(
+        TrainConfig.create(preset=preset, data=tmp_path, workdir=tmp_path / "run", epochs=20, **given)
+    )
     assert results["ccc"][0] > 0.7
+    request = PredictConfig(
+        model=tmp_path / "run", input=tmp_path / "audio" / "devel_2.wav", output=tmp_path / "out.csv"
+    )
+    saved = pd.read_csv(tmp_path / "run" / "predictions.csv")
+    np.testing.assert_allclose(run_prediction(request)["arousal"], saved["arousal"][12:], rtol=1e-6)
+    if preset == "default":
+        pytest.importorskip("opensmile")
+        with pytest.raises(UserError, match="not what the run was trained with"):
+            run_prediction(dataclasses.replace(request, features="egemaps"))
 
 
 def test_arousal_is_learned_on_studyforrest(real_data, tmp_path):

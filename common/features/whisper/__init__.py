@@ -60,7 +60,7 @@ class Whisper:
         by_length = defaultdict(list)
         for piece in itertools.chain(*pieces):
             by_length[next(length for length in _LENGTHS if length >= token_count(len(piece)))].append(piece)
-        encoded = {}
+        encoded: dict[int, Tokens] = {}
         for length, group in by_length.items():
             size = max(1, (320 if jax.default_backend() == "cpu" else 4096) // length)
             for start in range(0, len(group), size):
@@ -82,11 +82,11 @@ class Whisper:
         return np.stack(jax.device_get(outputs[self._first - 1 :]), axis=2)
 
     def utterances(self, segments: Segments) -> Extractor:
-        """Each block's mean over the clip and over each segment, side by side: `[1 + segments, blocks * width]`."""
+        """Each block's mean over the clip and over each segment: `[1 + segments, blocks, width]`."""
 
         def pool(tokens: Tokens, samples: int) -> np.ndarray:
             spans = np.round(np.array(segments.spans(samples)) * len(tokens) / samples).astype(int)
-            return np.stack([tokens[start:stop].mean(axis=0).ravel() for start, stop in spans])
+            return np.stack([tokens[start:stop].mean(axis=0) for start, stop in spans])
 
         def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
             return list(map(pool, self.encode(clips), map(len, clips)))

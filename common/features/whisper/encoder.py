@@ -49,7 +49,7 @@ class Affine(nn.Module):
     """A dense layer that multiplies in its kernel's precision and adds up in float32."""
 
     def __call__(self, x: Array) -> Array:
-        kernel, bias = self.get_variable("params", "kernel"), self.get_variable("params", "bias")
+        kernel, bias = (self.variables["params"][name] for name in ("kernel", "bias"))
         kernel = kernel.reshape(-1, kernel.shape[-1])
         rows = x.reshape(-1, len(kernel)).astype(kernel.dtype)
         product = jnp.matmul(rows, kernel, preferred_element_type=jnp.float32) + bias[None]

@@ -49,7 +49,9 @@ def sparse(
         tiles = x.reshape(sequences, spans, span, features).swapaxes(0, 1)
 
         def run_tile(carry: Carry, tile: tuple[Array, Array]) -> tuple[Carry, tuple[Array, Array]]:
-            outputs, updates, carry = _run(cell, schedule, weights, carry, tile[0], jnp.clip(lengths - tile[1], 0, span))
+            outputs, updates, carry = _run(
+                cell, schedule, weights, carry, tile[0], jnp.clip(lengths - tile[1], 0, span)
+            )
             return carry, (outputs, updates)
 
         return lax.scan(run_tile, carry, (tiles, span * jnp.arange(spans, dtype=lengths.dtype)))

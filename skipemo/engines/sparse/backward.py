@@ -147,6 +147,7 @@ def _pull_holds(
     trace: Trace,
     cotangent: SkipOutput,
 ) -> tuple[Flow, ProductGradients]:
+    assert trace.from_input is not None  # the trace has been completed
     frames = trace.from_input, (cotangent.outputs, cotangent.updates)
     pull_update = schedule.over_lanes(partial(_pull_update, cell, weights, frames, lengths))
     pull_wait = schedule.over_lanes(partial(_pull_wait, cell, schedule, weights, transposed_kernels, frames))

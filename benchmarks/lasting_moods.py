@@ -1,0 +1,42 @@
+"""Does a tracker keep a mood that lasts a whole recording?
+
+    python benchmarks/lasting_moods.py RUN_FOLDER CORPUS
+
+For a corpus whose labels rest on a few levels, as stitched speech's do. Each development recording is cut into one
+recording for each level, and scored with the run's centring, with none, and with every recording centred.
+"""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from skipemo import Tracker
+from skipemo.centring import Centring
+from skipemo.corpora.generic import read_corpus
+from skipemo.corpora.recording import Recording
+from skipemo.scoring import pooled_ccc
+
+
+def single_moods(recording, period):
+    labels = recording.frame_labels(period)
+    levels, counts = np.unique(labels, return_counts=True)
+    for level in levels[counts * period >= 10]:
+        times = np.arange(np.sum(labels == level)) * period
+        yield Recording(recording.name, times, recording.features[labels == level], times, np.full(len(times), level))
+
+
+if __name__ == "__main__":
+    tracker = Tracker.load(sys.argv[1])
+    config, frontend = tracker.config, tracker.frontend
+    corpus = read_corpus(Path(sys.argv[2]), config.modality, config.target, config.features)
+    moods = [mood for recording in corpus.devel for mood in single_moods(recording, corpus.clock.period)]
+    centrings = {"the run's": frontend.centring, "none": None, "always": Centring(1e6 * frontend.centring.probe)}
+    for name, centring in centrings.items():
+        variant = dataclasses.replace(tracker, frontend=frontend._replace(centring=centring))
+        whole, lasting = (
+            pooled_ccc(part, [variant.predict(r.features).values.mean(axis=0) for r in part])
+            for part in (corpus.devel, moods)
+        )
+        print(f"{config.target}, centring {name}: CCC {whole:.3f} as recorded, {lasting:.3f} on {len(moods)} moods")

@@ -1,0 +1,38 @@
+"""Which of a run's speakers, if any, spoke a clip."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Int, UInt64
+
+from msda.corpora.featured import Corpus
+
+
+class Roster(NamedTuple):
+    """The speakers of one corpus. Ids collide between corpora, so an id counts only with its corpus's `origin`."""
+
+    origin: str
+    speakers: list[str]
+    clip_hashes: UInt64[np.ndarray, " clips"]
+    clip_speakers: Int[np.ndarray, " clips"]
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        speakers = list(dict.fromkeys(clip.speaker for clip in corpus.clips if clip.speaker))
+        return cls(corpus.origin, speakers, _hashes(corpus), numbered(corpus, speakers))
+
+    def identify(self, corpus: Corpus) -> Int[np.ndarray, " clips"]:
+        """Each clip's speaker, or -1. A clip of this corpus is known by its content, however it is named or listed."""
+        by_content = dict(zip(self.clip_hashes.tolist(), self.clip_speakers.tolist(), strict=True))
+        by_id = numbered(corpus, self.speakers if corpus.origin == self.origin else [])
+        return np.where(by_id >= 0, by_id, [by_content.get(key, -1) for key in _hashes(corpus).tolist()])
+
+
+def numbered(corpus: Corpus, speakers: list[str]) -> Int[np.ndarray, " clips"]:
+    numbers: dict[str | None, int] = {speaker: i for i, speaker in enumerate(speakers)}
+    return np.array([numbers.get(clip.speaker, -1) for clip in corpus.clips])
+
+
+def _hashes(corpus: Corpus) -> UInt64[np.ndarray, " clips"]:
+    return np.frombuffer(b"".join(hashlib.sha256(clip.tobytes()).digest()[:8] for clip in corpus.features), "<u8")
