@@ -49,7 +49,7 @@ def read_table(path: Path, keys: Sequence[str], as_text: bool = False) -> pd.Dat
         raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
     lines = text.split("\n")
     # Blank lines and comments are taken out here, so that the others keep their numbers.
-    numbers = [n for n in range(header_line + 1, len(lines)) if lines[n].strip() and not _is_comment(lines[n], as_text)]
+    numbers = [n for n in range(header_line + 1, len(lines)) if lines[n].strip() and not lines[n].startswith("# ")]
     try:
         table = pd.read_csv(
             io.StringIO("\n".join([separator.join('""' for _ in range(len(names) + 1)), *(lines[n] for n in numbers)])),
@@ -76,10 +76,6 @@ def read_table(path: Path, keys: Sequence[str], as_text: bool = False) -> pd.Dat
     if table.empty:
         raise UserError(f"{path} has a header but no rows. Export it again, or remove it.")
     return table
-
-
-def _is_comment(line: str, as_text: bool) -> bool:
-    return line.startswith("# " if as_text else "#")  # a file's name may start with #
 
 
 def _find_header(path: Path, text: str, keys: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -40,7 +40,7 @@ def read_features(paths: Sequence[Path], extractor: Callable[[], Extractor]) -> 
             return Series(path, np.arange(len(values)) * FRAME_SECONDS, values, ())
         try:
             table = read_table(path, _TIMES)
-            series = _series(path, table, _value_columns(table))
+            series = _series(path, table, [name for name in _value_columns(table) if not _is_prose(table[name])])
         except UserError as error:
             return error
         return series if np.isfinite(series.values).any() else UserError(f"{path} has times but no features. Add some.")
@@ -81,6 +81,13 @@ def _value_columns(table: pd.DataFrame) -> list[str]:
     others = {plain_name(name) for name in (*_SECONDS[:3], *_MILLISECONDS[:2], *_BOOKKEEPING)}
     time = find_column(table, _TIMES)
     return [name for name in table.columns if name != time and plain_name(name) not in others]
+
+
+def _is_prose(column: pd.Series) -> bool:
+    """Remarks beside the features. One cell that starts like a number is enough to hold the rest to that."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    return not column.dropna().astype(str).str.match(r"(?i)\W*(\d|\?|nan|inf|true|false)").any()
 
 
 def _series(path: Path, table: pd.DataFrame, columns: Sequence[str]) -> Series:

@@ -47,6 +47,7 @@ def test_missing_and_infinite_values_become_nan(tmp_path):
         ("0,0.5\n", "no header"),
         ("time,arousal\n", "no rows"),
         ("time,arousal\n0,0.5\n\n1,high\n", "line 4: 'high'"),
+        ("time,arousal\n#REF!,0.5\n", "line 2: '#REF!'"),
         ("time,arousal\n0,1,0,5\n", "semicolons"),
         ('time,arousal\n"1,000",0.5\n', "one kind of decimal mark"),
         ("time,arousal,arousal\n0,1,2\n", "two columns"),

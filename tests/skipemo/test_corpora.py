@@ -26,7 +26,7 @@ def test_features_are_averaged_over_each_labels_period(tmp_path):
 
 
 def test_order_repeats_units_and_letter_case_change_nothing(tmp_path):
-    untidy = "B;Time (ms);A\n20;2000;5\n9;500;9\n10;1000;1\n10;1000;1\n;1500;3\n40;2990;7\n0;4000;0\n"
+    untidy = "B;Time (ms);A;Remarks\n20;2000;5;take 2\n9;500;9\n10;1000;1\n10;1000;1\n;1500;3\n40;2990;7\n0;4000;0\n"
     corpus = read(tmp_path, audio__Dev_1=untidy, labels__DEV_1="Arousal,Time\n0.3,3\n0.1,1\n0.2,2\n")
     np.testing.assert_equal(corpus.devel[0][1:], corpus.train[0][1:])
 

@@ -1,0 +1,13 @@
+import re
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "api.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("index", range(4))
+def test_an_example_runs_and_its_assertions_hold(index, tmp_path, monkeypatch):
+    assert len(EXAMPLES) == 4
+    monkeypatch.chdir(tmp_path)
+    exec(EXAMPLES[index], {})
