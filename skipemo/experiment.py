@@ -24,6 +24,8 @@ from skipemo.scoring import pooled_ccc
 from skipemo.selection import choose, trial_epochs
 from skipemo.tracker import RUN_KIND, Track, Tracker
 
+_SCORES = ["seed", "ccc", "update_rate", "ridge_ccc", "ccc_best_on_devel"]
+
 
 def run_training(config: TrainConfig) -> pd.DataFrame:
     """Trains on the corpus, writes the run folder, and returns the rows of its `results.csv`."""
@@ -31,7 +33,7 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
         corpus = read_corpus(existing(config.data, "data"), config.modality, config.target, config.features)
     else:
         corpus = synthetic_corpus(config.target)
-    name = config.data or "the built-in synthetic corpus"
+    name = Path(config.data).resolve().name if config.data else "the built-in synthetic corpus"
     found = (
         f"{len(corpus.train)} training, {len(corpus.devel)} development and {len(corpus.test)} test recordings; "
         f"{corpus.train[0].features.shape[1]} features every {corpus.clock.period:g} s."
@@ -52,7 +54,7 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
         say(f"{folder} already holds this run.")
     results = runs.read_results(folder)
     if corpus.devel:
-        show_table(title, results.to_dict("records"), ["seed", "ccc", "update_rate", "ridge_ccc"])
+        show_table(title, results.to_dict("records"), _SCORES[:-1])
     else:
         say("Nothing is scored, as no recording's name starts with 'devel'.")
     say(f"Run folder: {folder}")
@@ -86,10 +88,15 @@ def _train_into(folder: Path, config: TrainConfig, corpus: Corpus, title: str, f
     notes = [
         found,
         "No development label steers ccc. ccc_best_on_devel picks the epoch by those labels, so it is optimistic. "
-        "ridge_ccc is ridge regression on the same inputs.",
+        "ridge_ccc is ridge regression on the same inputs, averaged over 4 s.",
     ]
     write_report(
-        folder, title, notes, {"Results": results} | ({"Settings tried": trials} if len(trials) else {}), figures
+        folder,
+        title,
+        notes,
+        {"Results": results[_SCORES], "Settings": results.drop(columns=_SCORES)[:1]}
+        | ({"Settings tried": trials} if len(trials) else {}),
+        figures,
     )
     runs.finish(folder, results)
 

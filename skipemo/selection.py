@@ -15,9 +15,9 @@ from skipemo.scoring import pooled_ccc
 from skipemo.train import StepInfo
 
 FOLDS = 4
-STOPS = (3, 6, 10, 15, 22, 30, 40)  # epochs
+STOPS = (6, 10, 15, 22, 30, 40)  # epochs
 # The first of each is the starting point. All are in seconds.
-_WINDOWS = (0.5, 0.2, 1.0, 2.0)
+_WINDOWS = (0.5, 0.2, 1.0)
 _DELAYS = (-1.0, 0.0, 2.0)
 _WORTH_A_CHANGE = 0.005  # of held-out CCC
 
