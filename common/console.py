@@ -6,9 +6,10 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 _console = Console(markup=False, highlight=False, emoji=False)
+_unwrapped = Console(markup=False, highlight=False, emoji=False, width=1000)  # for logs and pipes
 
 
 def say(message: str) -> None:
@@ -22,11 +23,11 @@ def cell_text(value: Any) -> str:
 
 
 def show_table(title: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
-    table = Table(*columns, box=None, pad_edge=False)
+    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(cell_text(row[column]) for column in columns))
     say(title)
-    _console.print(table)
+    (_console if _console.is_terminal else _unwrapped).print(table)
 
 
 @contextmanager

@@ -102,4 +102,4 @@ class BenchConfig(Settings):
     update_rate: tuple[float, ...] = setting((0.5, 0.1, 0.2, 1.0), "Rounded to 1 / n.", low=0.001, high=1)
     unroll: tuple[int, ...] = setting((1, 2, 4), "Unroll factors of the scan engine.", low=1)
     longest_unrolled: int = setting(16, "The most frames for which the unrolled engine is compiled.", low=0)
-    seconds: float = setting(0.25, "How long to repeat each call for, with at least three repeats.", low=0)
+    seconds: float = setting(0.15, "How long to repeat each call for, with at least three repeats.", low=0)
