@@ -6,7 +6,18 @@ from typing import Any, ClassVar
 
 from common.settings import Settings, setting
 
-METHODS = ("mixture", "msda", "self_training", "linear")
+METHODS = (
+    "mixture",
+    "msda",
+    "self_training",
+    "linear",
+    "tca",
+    "dann",
+    "local_d",
+    "hybrid_d",
+    "hybrid_no_d",
+    "msda_lambda0",
+)
 TEACHER_PARTS = ("whitening", "speakers", "clustering", "gate", "self_training", "leave_one_out", "mixture")
 _FEATURES = "What to extract: whisper-tiny, whisper-base, whisper-small, a Whisper folder, or is10."
 
@@ -28,6 +39,7 @@ class TrainConfig(Settings):
     local_units: int = setting(32, "Bi-LSTM units a direction; 0 for as many as there are features.", low=0, high=8192)
     dropout: float = setting(0.5, "Dropout after the global and hybrid extractors.", low=0, high=0.99)
     adaptation: float = setting(1.0, "What lambda rises to; 0 turns the reversal off.", low=0)
+    precision: str = setting("float32", "Inputs of the network's matrix products.", choices=("float32", "bfloat16"))
     balance: bool = setting(True, "Weigh the source's classes equally.")
     optimizer: str = setting("adam", "The optimiser.", choices=("adam", "adadelta"))
     learning_rate: float = setting(1e-3, "The optimiser's learning rate.", low=0)
