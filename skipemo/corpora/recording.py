@@ -1,5 +1,6 @@
 """Features and ratings on one clock."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,15 +36,15 @@ class Recording(NamedTuple):
     times: Float[np.ndarray, " frames"]
     features: Float[np.ndarray, "frames features"]
     label_times: Float[np.ndarray, " labels"] | None = None
-    labels: Float[np.ndarray, " labels"] | None = None
+    labels: Float[np.ndarray, "labels targets"] | None = None
 
     def frames_at(self, times: Float[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         """The nearest frame to each time."""
         return np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
 
-    def frame_labels(self, period: float) -> Float[np.ndarray, " frames"]:
-        """The label of each frame, or NaN."""
-        result = np.full(len(self.times), np.nan)
+    def frame_labels(self, period: float) -> Float[np.ndarray, "frames targets"]:
+        """The labels of each frame, or NaN. A recording without labels gets one column of NaN."""
+        result = np.full((len(self.times), 1 if self.labels is None else self.labels.shape[1]), np.nan)
         if self.label_times is not None and self.labels is not None:
             frames = self.frames_at(self.label_times)
             near = np.abs(self.times[frames] - self.label_times) <= period / 2
@@ -62,12 +63,25 @@ class Recording(NamedTuple):
         return halves
 
 
+class Unusable(NamedTuple):
+    name: str
+    problem: str
+
+
+class Modality(NamedTuple):
+    name: str  # as the user gave it
+    folder: str  # as found
+    width: int
+    columns: tuple[str, ...]  # of the feature tables; none for audio
+
+
 class Corpus(NamedTuple):
     train: list[Recording]
     devel: list[Recording]
     test: list[Recording]
     clock: Clock
-    columns: tuple[str, ...]  # of the feature tables; none for audio
+    modalities: tuple[Modality, ...]  # in the order of the feature columns
+    layout: str
     pretrained_weights: str | None = None  # their hash
     synthetic: bool = False
 
@@ -111,15 +125,21 @@ def on_clock(
     return np.round(clock.phase + frames * clock.period, 6), result
 
 
-def align(name: str, features: Series, labels: Series | None, clock: Clock) -> Recording:
-    if labels is None:
-        return Recording(name, *on_clock(features, clock))
-    first, last = features.times[[0, -1]]
-    covered = np.mean((labels.times > first - clock.period) & (labels.times < last + clock.period))
-    if covered < 0.5 or last - first > 200 * np.ptp(labels.times):
-        raise UserError(
-            f"{features.path} runs from {first:g} to {last:g} s, but {labels.path} from {labels.times[0]:g} to "
-            f"{labels.times[-1]:g} s. Use one clock, in seconds; name a column of milliseconds time_ms."
-        )
-    own_clock = clock._replace(phase=phase_of(labels, clock.period))
-    return Recording(name, *on_clock(features, own_clock), labels.times, labels.values[:, 0])
+def align(name: str, modalities: Sequence[Series], labels: Series | None, clock: Clock) -> Recording:
+    """Lays the modalities side by side on the labels' clock, with NaN where one has ended."""
+    if labels is not None:
+        clock = clock._replace(phase=phase_of(labels, clock.period))
+        for features in modalities:
+            first, last = features.times[[0, -1]]
+            covered = np.mean((labels.times > first - clock.period) & (labels.times < last + clock.period))
+            if covered < 0.5 or last - first > 200 * np.ptp(labels.times):
+                raise UserError(
+                    f"{features.path} runs from {first:g} to {last:g} s, but {labels.path} from {labels.times[0]:g} to "
+                    f"{labels.times[-1]:g} s. Use one clock, in seconds; name a column of milliseconds time_ms."
+                )
+    parts = [on_clock(features, clock) for features in modalities]
+    times = np.unique(np.concatenate([times for times, _ in parts]))
+    blocks = [np.full((len(times), values.shape[1]), np.nan, np.float32) for _, values in parts]
+    for block, (own, values) in zip(blocks, parts, strict=True):
+        block[np.searchsorted(times, own)] = values
+    return Recording(name, times, np.hstack(blocks), *((labels.times, labels.values) if labels else ()))

@@ -19,12 +19,15 @@ _TIMES = _SECONDS + _MILLISECONDS
 _BOOKKEEPING = ("name", "file", "recording", "id", "index", "frame", "frameIndex", "end", "segment_id", "Instance_name")
 
 
-def read_labels(path: Path, target: str) -> Series:
+def read_labels(path: Path, targets: Sequence[str]) -> Series:
     table = read_table(path, _TIMES)
-    column = find_column(table, [target])
-    if column is None:
-        raise UserError(f"{path} has no column {target!r}. Set --target to one of: {', '.join(_value_columns(table))}.")
-    return _series(path, table, [column])
+    columns = []
+    for target in targets:
+        if (column := find_column(table, [target])) is None:
+            choices = ", ".join(_value_columns(table))
+            raise UserError(f"{path} has no column {target!r}. Set --target to one of: {choices}.")
+        columns.append(column)
+    return _series(path, table, columns)
 
 
 def read_features(paths: Sequence[Path], extractor: Callable[[], Extractor]) -> list[Series | UserError]:

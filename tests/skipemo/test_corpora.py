@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from common.errors import UserError
-from skipemo.corpora.generic import read_corpus
+from skipemo.corpora import read_corpus
 
 LABELS = "time,arousal\n1,0.1\n2,0.2\n3,0.3\n"
 FEATURES = "time,a,b\n0.5,9,9\n1,1,10\n1.5,3,\n2,5,20\n2.99,7,40\n4,0,0\n"
@@ -15,14 +15,14 @@ def read(root, **files):
     for name, text in files.items():
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(text)
-    return read_corpus(root, "audio", "arousal", "egemaps")
+    return read_corpus(root, ("audio",), ("arousal",), "egemaps")
 
 
 def test_features_are_averaged_over_each_labels_period(tmp_path):
     (recording,) = read(tmp_path).train
     assert recording.times.tolist() == [0, 1, 2, 3, 4]
     assert recording.features.tolist() == [[9, 9], [2, 10], [6, 30], [7, 40], [0, 0]]
-    np.testing.assert_equal(recording.frame_labels(1), [np.nan, 0.1, 0.2, 0.3, np.nan])
+    np.testing.assert_equal(recording.frame_labels(1)[:, 0], [np.nan, 0.1, 0.2, 0.3, np.nan])
 
 
 def test_order_repeats_units_and_letter_case_change_nothing(tmp_path):
@@ -35,7 +35,7 @@ def test_order_repeats_units_and_letter_case_change_nothing(tmp_path):
 def test_rounded_times_keep_their_own_frames(tmp_path, period, start, digits):
     rows = "".join(f"{start + i * period:.{digits}f},{i}\n" for i in range(3000))
     (recording,) = read(tmp_path, labels__train_1="time,arousal\n" + rows, audio__train_1="time,a\n" + rows).train
-    assert recording.features[:, 0].tolist() == recording.frame_labels(period).tolist() == list(range(3000))
+    assert recording.features[:, 0].tolist() == recording.frame_labels(period)[:, 0].tolist() == list(range(3000))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,9 @@
+from .generic import read_corpus as read_corpus
+from .generic import read_inputs as read_inputs
+from .generic import write_submission as write_submission
+from .recording import Clock as Clock
+from .recording import Corpus as Corpus
+from .recording import Modality as Modality
+from .recording import Recording as Recording
+from .recording import Unusable as Unusable
+from .synthetic import synthetic_corpus as synthetic_corpus
