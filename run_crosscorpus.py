@@ -15,7 +15,7 @@ from common.command import Command, run
 def main() -> None:
     # The lambdas put off importing JAX until the flags are known to be right.
     commands = {
-        "train": Command(msda.TrainConfig, lambda config: msda.run_training(config)),
+        "train": Command(msda.TrainConfig, lambda config: msda.run_training(config), distributed=True),
         "predict": Command(msda.PredictConfig, lambda config: msda.run_prediction(config)),
         "extract": Command(msda.ExtractConfig, lambda config: msda.run_extraction(config)),
     }

@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import re
+import signal
 import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +21,13 @@ _DEFINE: dict[type, Callable] = {
     float: flags.DEFINE_float,
     bool: flags.DEFINE_boolean,
 }
+_PLACE = "HOST:PORT,PROCESSES,INDEX"
 
 
 class Command(NamedTuple):
     settings: type[Settings]
     call: Callable[[Any], object]
+    distributed: bool = False  # can run as several processes
 
 
 def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[str] | None = None) -> None:
@@ -35,16 +39,42 @@ def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[
             raise UserError(f"There is no command {name!r}. Choose from: {', '.join(commands)}.")
         command = commands[name]
         values = _define_flags(command.settings)
+        if command.distributed:
+            text = f"Run as one of several processes: auto (Slurm, MPI, TPU pods), or {_PLACE}."
+            flags.DEFINE_string("distributed", None, text, flag_values=values)
         if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
             print(f"{usage}\nFlags of {name}:\n{_help(values)}")
             return
         settings = _parse(command.settings, values, [name, *arguments])
         _keep_compiled_programs()
+        if command.distributed and values["distributed"].value:
+            _join_processes(values["distributed"].value)
+        signal.signal(signal.SIGTERM, _interrupt)
         command.call(settings)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except KeyboardInterrupt as interrupt:
+        print("Stopped. Repeat the command to carry on.", file=sys.stderr)
+        sys.stdout.flush()
+        os._exit(128 + (interrupt.args or [signal.SIGINT])[0])  # all is saved, so do not wait for an epoch under way
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _join_processes(place: str) -> None:
+    import jax
+
+    if place == "auto":
+        try:
+            return jax.distributed.initialize()
+        except ValueError:
+            raise UserError(f"--distributed=auto found no cluster. Give it as {_PLACE}.") from None
+    match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", place)
+    if not match or int(match[3]) >= int(match[2]):
+        raise UserError(f"--distributed={place} must be auto, or {_PLACE} with an INDEX from 0.")
+    return jax.distributed.initialize(match[1], int(match[2]), int(match[3]), coordinator_bind_address=match[1])
 
 
 def _help(values: flags.FlagValues) -> str:

@@ -11,10 +11,10 @@ def core_count() -> int:
 
 
 @contextmanager
-def thread_pool(workers: int | None = None) -> Iterator[ThreadPoolExecutor]:
+def thread_pool(workers: int | None = None, wait: bool = True) -> Iterator[ThreadPoolExecutor]:
     """Threads suffice, as openSMILE and XLA release the GIL. An error or Ctrl-C drops the work still queued."""
     pool = ThreadPoolExecutor(workers or core_count())
     try:
         yield pool
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait, cancel_futures=True)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -36,6 +37,15 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def require_space(folder: Path, size: int) -> None:
+    """Refuses to start work whose `size` bytes would not fit under `folder`."""
+    free = shutil.disk_usage(next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())).free
+    if free < size:
+        raise UserError(
+            f"{folder} has {free / 1e6:,.0f} MB free, but needs {size / 1e6:,.0f} MB. Free some, or use another disk."
+        )
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` on success, so no reader ever sees half a file."""
@@ -43,6 +53,10 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         scratch.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error  # the name that the user knows
     finally:
         scratch.unlink(missing_ok=True)

@@ -1,17 +1,29 @@
-"""Trains many small models of one shape with one compiled program."""
+"""Trains many models of one shape with one compiled program, and carries on where a killed run stopped."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import cache
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import nullcontext
+from functools import cache, partial
 from operator import itemgetter
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from common import devices
+from common.checkpoints import Checkpoints
 from common.cores import core_count, thread_pool
+from common.files import require_space
 
-Member = TypeVar("Member")
+SECONDS_BETWEEN_SAVES = 30.0
+_MOST_TIME_SAVING = 0.05
+
+Scores = Mapping[str, float]
+Watcher = Callable[[int, int, Any], Scores]  # from a member's index, the epoch and its info to what is worth keeping
 
 
 class Trainer(Protocol):
@@ -20,40 +32,30 @@ class Trainer(Protocol):
     def epoch(self, member: Any, data: Any, /) -> tuple[Any, Any]: ...
 
 
-def stack(members: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+class Trained(NamedTuple):
+    member: Any
+    history: tuple[Scores, ...] = ()  # of each epoch
+    diverged: bool = False  # a loss or weight was not finite, in the epoch after the last of `history`
 
 
-def unstack(packed: Any) -> list[Any]:
-    packed = jax.device_get(packed)
-    return [jax.tree.map(itemgetter(i), packed) for i in range(len(jax.tree.leaves(packed)[0]))]
+def by_seed(
+    seeds: Sequence[int], trained: Sequence[Trained]
+) -> tuple[dict[int, Any], tuple[dict[str, float], ...], dict[int, str]]:
+    """The members that did not diverge, a row for each seed and epoch, and what stopped each other seed."""
+    pairs = list(zip(seeds, trained, strict=True))
+    return (
+        {seed: one.member for seed, one in pairs if not one.diverged},
+        tuple({"seed": seed, "epoch": i, **row} for seed, one in pairs for i, row in enumerate(one.history, 1)),
+        {seed: f"diverged in epoch {len(one.history) + 1}" for seed, one in pairs if one.diverged},
+    )
 
 
-def train_packed(
-    trainer: Trainer,
-    members: Sequence[Member],
-    data: Any,
-    epochs: int,
-    on_epoch: Callable[[int, Any], None],
-    together: bool | None = None,
-) -> list[Member]:
-    """Applies the pure `trainer.epoch(member, data) -> (member, info)` to each member, `epochs` times.
+class _Pack(NamedTuple):
+    """Members that advance in one call."""
 
-    Each member has its own weights, keys and settings; all share `data`. `on_epoch(index, info)` hears of every epoch
-    of every member. On an accelerator the members run `together`, under `vmap`. On a CPU that would waste the skips, so
-    the cores take turns at single members instead.
-    """
-    data = jax.device_put(data)
-    if together is None:
-        together = jax.default_backend() != "cpu" and len(members) > 1
-    if not together:
-        return _take_turns(trainer, jax.device_put(list(members)), data, epochs, on_epoch)
-    packed, packed_epoch = stack(members), compiled(_packed_epoch, static_argnums=0)
-    for _ in range(epochs):
-        packed, infos = packed_epoch(trainer, packed, data)
-        for index, info in enumerate(unstack(infos)):
-            on_epoch(index, info)
-    return unstack(packed)
+    stacked: Any
+    members: dict[int, Trained]  # by index, without their arrays
+    done: int
 
 
 @cache
@@ -63,25 +65,138 @@ def compiled(function: Callable, **options: Any) -> Any:
     return jax.jit(function, compiler_options=wide, **options)
 
 
-def _packed_epoch(trainer: Trainer, packed: Any, data: Any) -> tuple[Any, Any]:
-    return jax.vmap(trainer.epoch, in_axes=(0, None))(packed, data)
+def train_packed(
+    trainer: Trainer,
+    members: Sequence[Any],
+    data: Any,
+    epochs: int,
+    watch: Watcher = lambda *_: {},
+    checkpoints: Checkpoints | None = None,
+    together: bool | None = None,
+    split_batches: bool = False,
+) -> list[Trained]:
+    """Applies the pure `trainer.epoch(member, data) -> (member, info)` to each member, `epochs` times.
+
+    Each member has its own weights, keys and settings; all share `data`. One that diverges stops, and the others go on.
+    On an accelerator the members run `together`, under `vmap`. On a CPU that would waste the skips, so the cores take
+    turns at single members instead. With `split_batches`, a member uses all devices through `devices.split_batch`.
+    """
+    checkpoints, mesh = checkpoints or Checkpoints(), devices.batch_mesh() if split_batches else None
+    if together is None:
+        together = jax.default_backend() != "cpu" and mesh is None
+    if checkpoints.folder:
+        require_space(checkpoints.folder, 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(list(members))))
+    packs = _packs(_restored(checkpoints, members), together, mesh)
+    data = _placed(data, mesh)
+    with jax.set_mesh(mesh) if mesh else nullcontext():
+        shapes = {len(pack.members): pack.stacked for pack in packs}
+        epoch = compiled(_epoch, static_argnums=0)
+        programs = {size: epoch.lower(trainer, stacked, data).compile() for size, stacked in shapes.items()}
+    del shapes
+
+    def turn(pack: _Pack) -> tuple[Any, Any]:
+        stacked, news = programs[len(pack.members)](pack.stacked, data)
+        return stacked, jax.device_get(news)
+
+    # Every process must start the same collectives in the same order.
+    _take_turns(packs, turn, epochs, watch, checkpoints, workers=1 if mesh else core_count())
+    return _unpacked(packs)
 
 
-def _take_turns(trainer: Trainer, members: list[Member], data: Any, epochs: int, on_epoch: Callable) -> list[Member]:
-    """Queues one epoch at a time, so that five members keep two cores busy to the end."""
-    program = compiled(type(trainer).epoch, static_argnums=0).lower(trainer, members[0], data).compile()
+def _epoch(trainer: Trainer, stacked: Any, data: Any) -> tuple[Any, Any]:
+    def one(member: Any) -> tuple[Any, Any]:
+        member, info = trainer.epoch(member, data)
+        return member, (info, jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((member, info))]).all())
 
-    def turn(member: Member) -> tuple[Member, Any]:
-        member, info = program(member, data)
-        return member, jax.device_get(info)
+    if len(jax.tree.leaves(stacked)[0]) > 1:
+        return jax.vmap(one)(stacked)
+    return jax.tree.map(lambda a: a[None], one(jax.tree.map(lambda a: a.reshape(a.shape[1:]), stacked)))
 
-    with thread_pool(min(core_count(), len(members))) as pool:
-        running: dict[Future, tuple[int, int]] = {pool.submit(turn, m): (i, 1) for i, m in enumerate(members)}
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index, done = running.pop(future)
-                members[index], info = future.result()
-                if done < epochs:
-                    running[pool.submit(turn, members[index])] = index, done + 1
-                on_epoch(index, info)
-    return jax.device_get(members)
+
+def _take_turns(
+    packs: list[_Pack], turn: Callable, epochs: int, watch: Watcher, checkpoints: Checkpoints, workers: int
+) -> None:
+    """Queues one epoch at a time, so that five members keep two cores busy to the end.
+
+    `packs` always holds whole epochs, so an interrupt saves at once and need not wait for those under way.
+    """
+
+    def unfinished(pack: _Pack) -> bool:
+        return pack.done < epochs and not all(member.diverged for member in pack.members.values())
+
+    with thread_pool(min(workers, len(packs)), wait=False) as pool:
+        running = {pool.submit(turn, pack): i for i, pack in enumerate(packs) if unfinished(pack)}
+        due = time.monotonic() + SECONDS_BETWEEN_SAVES
+        try:
+            while running:
+                if checkpoints.stopping.is_set():
+                    raise KeyboardInterrupt
+                finished = wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done
+                for future in sorted(finished, key=list(running).index):
+                    i = running.pop(future)
+                    packs[i] = _advanced(packs[i], *future.result(), watch)
+                    if unfinished(packs[i]):
+                        running[pool.submit(turn, packs[i])] = i
+                if finished and (start := time.monotonic()) > due:
+                    _save(checkpoints, packs)
+                    due = start + max(SECONDS_BETWEEN_SAVES, (time.monotonic() - start) / _MOST_TIME_SAVING)
+        except KeyboardInterrupt:
+            _save(checkpoints, packs)
+            raise
+
+
+def _advanced(pack: _Pack, stacked: Any, news: Any, watch: Watcher) -> _Pack:
+    members = {}
+    for row, (index, member) in enumerate(pack.members.items()):
+        info, finite = jax.tree.map(itemgetter(row), news)
+        if finite and not member.diverged:
+            members[index] = member._replace(history=(*member.history, watch(index, pack.done + 1, info)))
+        else:
+            members[index] = member._replace(diverged=True)
+    return _Pack(stacked, members, pack.done + 1)
+
+
+def _placed(tree: Any, mesh: jax.sharding.Mesh | None) -> Any:
+    if mesh is None:
+        return jax.device_put(tree, devices.own_device())
+    everywhere = jax.NamedSharding(mesh, jax.sharding.PartitionSpec())
+    return jax.tree.map(partial(jax.make_array_from_process_local_data, everywhere), jax.device_get(tree))
+
+
+def _packs(members: Sequence[Trained], together: bool, mesh: jax.sharding.Mesh | None) -> list[_Pack]:
+    groups: dict[tuple[int, int], dict[int, Trained]] = defaultdict(dict)
+    for index, member in enumerate(members):
+        groups[len(member.history), 0 if together else index][index] = member
+    return [
+        _Pack(
+            _placed(jax.tree.map(lambda *leaves: np.stack(leaves), *(one.member for one in group.values())), mesh),
+            {index: one._replace(member=None) for index, one in group.items()},
+            done,
+        )
+        for (done, _), group in groups.items()
+    ]
+
+
+def _unpacked(packs: Sequence[_Pack]) -> list[Trained]:
+    members = {}
+    for pack in packs:
+        stacked = jax.device_get(pack.stacked)
+        for row, (index, member) in enumerate(pack.members.items()):
+            members[index] = member._replace(member=jax.tree.map(itemgetter((row, ...)), stacked))
+    return [members[index] for index in range(len(members))]
+
+
+def _save(checkpoints: Checkpoints, packs: Sequence[_Pack]) -> None:
+    if checkpoints.folder and checkpoints.writes:
+        members = _unpacked(packs)
+        leaves = jax.tree.leaves([one.member for one in members])
+        progress = np.frombuffer(json.dumps([one[1:] for one in members]).encode(), np.uint8)
+        checkpoints.save({"progress": progress} | {str(i): leaf for i, leaf in enumerate(leaves)})
+
+
+def _restored(checkpoints: Checkpoints, members: Sequence[Any]) -> list[Trained]:
+    if (state := checkpoints.load()) is None:
+        return [Trained(member) for member in members]
+    progress = json.loads(state.pop("progress").tobytes())
+    members = jax.tree.structure(list(members)).unflatten(state[str(i)] for i in range(len(state)))
+    return [Trained(one, tuple(history), diverged) for one, (history, diverged) in zip(members, progress, strict=True)]

@@ -1,7 +1,8 @@
 """One self-contained page of tables and figures."""
 
 import base64
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -10,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from common.console import cell_text
+from common.tables import write_table
 
 
 def new_figure(rows: int = 1, columns: int = 1, height: float = 2.8, **shared: bool) -> tuple[Figure, list]:
@@ -26,14 +28,29 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def mean_and_deviation(values: Iterable[float], digits: int = 3, scale: float = 1) -> str:
+    """`0.512 ± 0.020` over seeds, dividing by N - 1. Seeds without a score do not count."""
+    known = scale * pd.Series(list(values), dtype=float).dropna()
+    if len(known) < 2:
+        return "".join(f"{value:.{digits}f}" for value in known)
+    return f"{known.mean():.{digits}f} ± {known.std():.{digits}f}"
+
+
+def _file_name(title: str) -> str:
+    """From the title's words before any colon."""
+    return "_".join(re.findall(r"\w+", title.partition(":")[0].lower()))[:100]
+
+
 def write_report(
     folder: Path, title: str, notes: Sequence[str], tables: Mapping[str, pd.DataFrame], figures: Mapping[str, Figure]
 ) -> None:
-    """Writes `report.html`, and each figure as PNG and PDF under `figures/`."""
+    """Writes `report.html`, each table as CSV under `tables/`, and each figure as PNG and PDF under `figures/`."""
+    for name, table in tables.items():
+        write_table(folder / "tables" / f"{_file_name(name)}.csv", table)
     (folder / "figures").mkdir(exist_ok=True)
     images = {}
     for name, figure in figures.items():
-        path = folder / "figures" / f"{name.lower().replace(' ', '_')}.png"
+        path = folder / "figures" / f"{_file_name(name)}.png"
         with matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(path, dpi=110)
             figure.set_layout_engine("none")  # the layout is found, and finding it is most of the work

@@ -2,13 +2,13 @@
 
 import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from common import runs
+from common import devices, runs
+from common.checkpoints import Checkpoints
 from common.console import progress, say, show_table
 from common.errors import UserError
 from common.files import existing
@@ -30,16 +30,13 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
     """Adapts from the source to the target, writes the run folder, and returns the rows of its `results.csv`."""
     source, target = _read_pair(config)
     say(f"Source: {describe(source)}\nTarget: {describe(target)}")
-    folder, roster = runs.new_folder(config.workdir, RUN_KIND), Roster.of(target)
-    fingerprint = runs.fingerprint(
-        part for corpus in (source, target) for part in (repr(corpus.clips), corpus.features)
-    )
-    title = f"From {source.name} to {target.name}"
+    roster, title = Roster.of(target), f"From {source.name} to {target.name}"
+    data = {role: runs.fingerprint([repr(c.clips), c.features]) for role, c in (("source", source), ("target", target))}
     facts = {"classes": classes_of(source), "origin": roster.origin, "speakers": roster.speakers}
-    if runs.begin(folder, RUN_KIND, config, ("source", "target", "workdir"), fingerprint, target.weights, **facts):
-        _train_into(folder, config, source, target, roster, title)
-    else:
-        say(f"{folder} already holds this run.")
+    record = runs.describe(RUN_KIND, config, data, target.weights, **facts)
+    with runs.claim(config.workdir, record, paths=("source", "target")) as (folder, finished, checkpoints):
+        if not finished:
+            _train_into(folder, checkpoints, config, source, target, roster, title)
     results = runs.read_results(folder)
     if results["ua"].notna().any():
         show_table(title, results.to_dict("records"), ["method", "features", "seed", "ua", "wa", "linear_ua"])
@@ -79,26 +76,34 @@ def clips_of(corpus: Corpus) -> Clips:
     return Clips(corpus.features, Roster.of(corpus).clip_speakers)
 
 
-def _train_into(folder: Path, config: TrainConfig, source: Corpus, target: Corpus, roster: Roster, title: str) -> None:
-    classes, history = classes_of(source), []
+def _train_into(
+    folder: Path,
+    checkpoints: Checkpoints,
+    config: TrainConfig,
+    source: Corpus,
+    target: Corpus,
+    roster: Roster,
+    title: str,
+) -> None:
+    classes = classes_of(source)
     task = Task(clips_of(source), labels_of(source, classes), Clips(target.features, roster.clip_speakers))
     if config.method == "msda" and config.extractor == "conv":
         seconds = method_named("msda").estimated_seconds(config, task)
         say(f"Estimated training time: {datetime.timedelta(seconds=round(seconds))} (h:mm:ss).")
     with progress("Training", config.seeds * config.epochs) as advance:
-
-        def on_epoch(losses: dict[str, Any]) -> None:
-            history.append(losses)
-            advance(1)
-
-        recognizer = Recognizer.fit(config, task, on_epoch)
+        recognizer = Recognizer.fit(config, task, advance, checkpoints)
+    runs.name_diverged(recognizer.problems, config.seeds)
+    if not devices.is_writer():
+        return
+    history = recognizer.history
     known = {"clip_hashes": roster.clip_hashes, "clip_speakers": roster.clip_speakers}
     runs.save_model(folder, recognizer.arrays() | {"roster": known})
     by_seed = recognizer.probabilities(*task.target)
     write_table(folder / "predictions.csv", prediction_table(target, by_seed.mean(axis=0), classes))
 
     gold, ensemble = labels_of(target, classes), by_seed.mean(axis=0).argmax(axis=-1)
-    members: dict[int | str, np.ndarray] = dict(enumerate(by_seed.argmax(axis=-1), config.seed))
+    seeds = [seed for seed in range(config.seed, config.seed + config.seeds) if seed not in recognizer.problems]
+    members: dict[int | str, np.ndarray] = dict(zip(seeds, by_seed.argmax(axis=-1), strict=True))
     if config.seeds > 1:
         members["ensemble"] = ensemble
     run = {"source": source.name, "target": target.name, "method": config.method, "features": source.extractor}

@@ -1,7 +1,7 @@
 """A trained model with all that it needs to predict."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,9 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from common import runs
+from common.checkpoints import Checkpoints
 from common.errors import UserError
+from common.packing import Trained, by_seed
 from msda.config import TrainConfig
 from msda.methods import method_named
 from msda.methods.data import Arrays, Clips, Features, Task
@@ -21,18 +23,27 @@ RUN_KIND = "crosscorpus"
 @dataclasses.dataclass(frozen=True)
 class Recognizer:
     config: TrainConfig
-    models: list[Arrays]  # of each seed
+    models: list[Arrays]  # of each seed that did not diverge
     speaker_count: int
+    history: tuple[dict[str, float], ...] = ()  # a row for each seed and epoch; not stored
+    problems: Mapping[int, str] = dataclasses.field(default_factory=dict)  # by seed; not stored
 
     @classmethod
-    def fit(cls, config: TrainConfig, task: Task, on_epoch: Callable[[dict[str, Any]], None] = lambda _: None) -> Self:
-        """Trains every seed. `on_epoch` hears the losses of a method that has epochs."""
+    def fit(
+        cls,
+        config: TrainConfig,
+        task: Task,
+        advance: Callable[[int], None] = lambda _: None,
+        checkpoints: Checkpoints | None = None,
+    ) -> Self:
+        """Trains every seed. `advance` hears of each epoch. If all seeds diverge, `models` is empty."""
         method, seeds = method_named(config.method), range(config.seed, config.seed + config.seeds)
         if config.method == "msda":
-            models = method.fit_seeds(config, task, seeds, on_epoch)
+            trained = method.fit_seeds(config, task, seeds, advance, checkpoints)
         else:
-            models = [method.fit(config, task, seed) for seed in seeds]
-        return cls(config, models, int(task.target.speakers.max()) + 1)
+            trained = [Trained(method.fit(config, task, seed)) for seed in seeds]
+        kept, history, problems = by_seed(seeds, trained)
+        return cls(config, list(kept.values()), int(task.target.speakers.max()) + 1, history, problems)
 
     def probabilities(
         self, features: Features, speakers: Int[np.ndarray, " clips"] | None = None
@@ -56,7 +67,7 @@ class Recognizer:
     @classmethod
     def restore(cls, record: dict[str, Any], arrays: dict[str, Any]) -> Self:
         config = TrainConfig(**record["settings"] | {"without": tuple(record["settings"]["without"])})
-        return cls(config, [arrays["models"][str(i)] for i in range(config.seeds)], len(record["speakers"]))
+        return cls(config, [arrays["models"][str(i)] for i in range(len(arrays["models"]))], len(record["speakers"]))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

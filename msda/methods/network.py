@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from common.errors import UserError
+from common.checkpoints import Checkpoints
 from common.normalize import Scaler, fit_scaler
-from common.packing import compiled, train_packed
+from common.packing import Trained, compiled, train_packed
 from msda.config import TrainConfig
 from msda.methods.data import Arrays, Clips, Features, Logits, Task
 from msda.methods.speakers import fit_offsets, with_speaker
@@ -22,8 +22,12 @@ _BATCH = 32  # one shape for every call, so a clip's arithmetic is the same what
 
 
 def fit_seeds(
-    config: TrainConfig, task: Task, seeds: Sequence[int], on_epoch: Callable[[dict[str, Any]], None]
-) -> list[Arrays]:
+    config: TrainConfig,
+    task: Task,
+    seeds: Sequence[int],
+    advance: Callable[[int], None],
+    checkpoints: Checkpoints | None,
+) -> list[Trained]:
     """The seeds train as one pack, and share one teacher."""
     trainer, scaler, guesses = _trainer(config, task), _fit_scaler(task.target.features), None
     source = _source_domain(config, task)
@@ -35,21 +39,20 @@ def fit_seeds(
         guesses = guess_labels(task, whitened_views(task, config.without), seeds[0], config.without)
         source = source._replace(weights=SOURCE_WEIGHT * source.weights)
         target = target._replace(labels=guesses, weights=guess_balance(guesses))
-    members, done = [_init(trainer, seed, source) for seed in seeds], [0] * len(seeds)
 
-    def report(index: int, info: dict[str, np.ndarray]) -> None:
-        done[index] += 1
-        if not np.isfinite(info["loss"]):
-            raise UserError(f"Seed {seeds[index]} diverged in epoch {done[index]}. Lower --learning_rate.")
-        on_epoch({"seed": seeds[index], "epoch": done[index], **jax.tree.map(float, info)})
+    def watch(index: int, epoch: int, info: dict[str, np.ndarray]) -> dict[str, float]:
+        advance(1)
+        return jax.tree.map(float, info)
 
-    models = []
-    for member in train_packed(trainer, members, (source, target), config.epochs, report):
+    def model_of(member: Any) -> Arrays:
         model = {"variables": {"params": member.params, "batch_stats": member.batch_stats}, "scaler": scaler._asdict()}
         if guesses is not None:
             model |= fit_offsets(_corpus_logits(config, model, task.target.features), guesses, task.target.speakers)
-        models.append(model)
-    return models
+        return model
+
+    members = [_init(trainer, seed, source) for seed in seeds]
+    trained = train_packed(trainer, members, (source, target), config.epochs, watch, checkpoints, split_batches=True)
+    return [one._replace(member=None if one.diverged else model_of(one.member)) for one in trained]
 
 
 def logits(config: TrainConfig, model: Arrays, clips: Clips) -> Logits:

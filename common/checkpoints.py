@@ -1,0 +1,99 @@
+"""What lets a killed command carry on: the results of finished work, and the state of the work in hand."""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from common.errors import UserError
+from common.files import replacing
+
+_orbax = threading.Lock()  # it numbers its operations globally, so two threads must not overlap
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoints:
+    """A place for one piece of work. Without a folder, nothing is kept."""
+
+    folder: Path | None = None
+    writes: bool = True  # false where another process saves the same work
+    stopping: threading.Event = dataclasses.field(default_factory=threading.Event)  # passes Ctrl-C on to threads
+
+    def once(self, name: str, compute: Callable[[Self], Any]) -> Any:
+        """The stored result of `name`, or else `compute(its own checkpoints)`. Either way it has been through JSON."""
+        if self.has(name):
+            return json.loads(self._place(name).with_suffix(".json").read_text())
+        if self.stopping.is_set():
+            raise KeyboardInterrupt
+        inner = dataclasses.replace(self, folder=self.folder and self._place(name))
+        text = json.dumps(compute(inner), default=lambda array: np.asarray(array).tolist())
+        if inner.folder and self.writes:
+            with replacing(inner.folder.with_suffix(".json")) as scratch:
+                scratch.write_text(text)
+            shutil.rmtree(inner.folder, ignore_errors=True)
+        return json.loads(text)
+
+    def has(self, name: str) -> bool:
+        return self.folder is not None and self._place(name).with_suffix(".json").exists()
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        """The state before it stays until this one is whole."""
+        if self.folder and self.writes:
+            older = self._states()
+            save_arrays(self.folder / f"state-{max(older, default=0) + 1}", state)
+            for path in older.values():
+                shutil.rmtree(path)
+
+    def load(self) -> dict[str, Any] | None:
+        states = self._states()
+        return load_arrays(states[max(states)]) if states else None
+
+    def _states(self) -> dict[int, Path]:
+        """Orbax gives a checkpoint its own name only once it is whole."""
+        numbers = (
+            {path.name.removeprefix("state-"): path for path in self.folder.glob("state-*")} if self.folder else {}
+        )
+        return {int(number): path for number, path in numbers.items() if number.isdigit()}
+
+    def _place(self, name: str) -> Path:
+        assert self.folder is not None
+        return self.folder / hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Stores nested dicts of arrays, from this process alone. As NumPy, they load on any device."""
+    from orbax.checkpoint import v1 as ocp
+
+    try:
+        with _orbax, _this_process_alone():
+            ocp.save(path.resolve(), jax.tree.map(np.asarray, dict(arrays)), overwrite=True)
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        cause = str(error).split(" [")[0]
+        raise UserError(f"{path} could not be saved ({cause}). Free some space, and repeat the command.") from error
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    from orbax.checkpoint import v1 as ocp
+
+    try:
+        with _orbax, _this_process_alone():
+            return ocp.load(path.resolve())
+    except Exception as error:  # Orbax and TensorStore raise many kinds
+        raise UserError(f"{path} is damaged. Copy the run folder again, whole, or train in a new one.") from error
+
+
+def _this_process_alone() -> Any:
+    from orbax.checkpoint import v1 as ocp
+
+    context, index = ocp.Context(), jax.process_index()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host, context.multiprocessing.active_processes = index, {index}
+        context.multiprocessing.barrier_sync_key_prefix = f"process{index}"
+    return context
