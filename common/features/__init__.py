@@ -5,18 +5,20 @@ from typing import TYPE_CHECKING
 
 from common.errors import UserError
 from common.features import opensmile
-from common.features.cache import Extractor
+from common.features.extractor import Extractor
 from common.features.spans import Segments
 
 if TYPE_CHECKING:
     from common.features.whisper import Whisper
 
 WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
+LONGEST_CLIP_SECONDS = 2 * 3600
 
 
 def clip_extractor(name: str, segments: Segments) -> Extractor:
     """Features of a clip and of its segments: `[1 + segments, views, width]`."""
-    return opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
+    extractor = opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
+    return extractor._replace(longest=LONGEST_CLIP_SECONDS)
 
 
 def frame_extractor(name: str) -> Extractor:

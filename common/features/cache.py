@@ -2,90 +2,133 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import threading
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import platformdirs
 
 from common import audio
+from common.audio import Excerpt
 from common.console import progress, say
 from common.cores import thread_pool
 from common.errors import UserError
-from common.files import digest_of, replacing
+from common.features.extractor import Extractor
+from common.files import digest_of, replacing, require_space
 
-_GROUP_BYTES = 4_000_000  # enough clips to fill batches, and few enough to keep every core busy
-
-
-class Extractor(NamedTuple):
-    name: str
-    settings: Mapping[str, Any]  # everything but the audio and our own code that the result depends on
-    compute: Callable[[list[np.ndarray]], list[np.ndarray]]  # from 16 kHz clips; called from several threads
-    batched: bool = False  # gains from getting several clips of about one length
-
-    @property
-    def weights(self) -> str | None:
-        """The hash of any pretrained weights."""
-        return self.settings.get("weights")
-
-    def checked_against(self, weights: str | None) -> "Extractor":
-        if self.weights != weights:
-            raise UserError(f"{self.name} is not what the run was trained with. Set --features to those very weights.")
-        return self
+Result = np.ndarray | UserError
+T = TypeVar("T")
+_GROUP_SECONDS = 100  # enough clips to fill batches, and few enough to keep every core busy
 
 
-def extract(extractor: Extractor, paths: Sequence[Path]) -> list[np.ndarray | UserError]:
+class _Job(NamedTuple):
+    excerpt: Excerpt
+    seconds: float
+    file_seconds: float
+    entry: Path
+
+
+def extract(extractor: Extractor, paths: Sequence[Path]) -> list[Result]:
     """Each file's features, or the reason why it has none."""
+    results = dict(extract_each(extractor, [Excerpt(path) for path in paths]))
+    return [results[index] for index in range(len(paths))]
+
+
+def extract_each(extractor: Extractor, excerpts: Sequence[Excerpt]) -> Iterator[tuple[int, Result]]:
+    """Yields each excerpt's index and result as it is ready, and keeps none in memory."""
     folder = platformdirs.user_cache_path("skipemo") / "features" / _recipe_key(extractor)
-    entries: dict[Path, Path] = {}
-    results: dict[Path, np.ndarray | UserError] = {}
-
-    def look_up(path: Path) -> None:
-        try:
-            entries[path] = folder / f"{digest_of(path)}.npy"
-        except OSError as error:
-            results[path] = UserError(f"{path} cannot be opened: {error.strerror}. Check the path.")
-            return
-        with suppress(OSError, ValueError, EOFError):  # absent or damaged
-            results[path] = np.load(entries[path])
-
-    def compute(group: list[Path]) -> int:
-        clips = {}
-        for path in group:
-            try:
-                clips[path] = audio.read_audio(path)
-            except UserError as error:
-                results[path] = error
-        for path, features in zip(clips, extractor.compute(list(clips.values())), strict=True):
-            with replacing(entries[path]) as scratch:
-                np.save(scratch, features)
-            results[path] = features
-        return len(group)
-
-    def usable() -> int:
-        return sum(isinstance(result, np.ndarray) for result in results.values())
-
+    paths, missing, counts = list(dict.fromkeys(e.path for e in excerpts)), {}, Counter[str]()
     with thread_pool() as pool:
-        list(pool.map(look_up, paths))
-        cached, missing = usable(), [path for path in dict.fromkeys(paths) if path not in results]
+        files = dict(zip(paths, pool.map(lambda path: _attempt(_examined, path), paths), strict=True))
+        for index, excerpt in enumerate(excerpts):
+            file = files[excerpt.path]
+            job = file if isinstance(file, UserError) else _attempt(_job, extractor, excerpt, folder, *file)
+            if isinstance(job, UserError):
+                yield index, job
+            elif (features := _stored(job.entry)) is None:
+                missing[index] = job
+            else:
+                counts["cached"] += 1
+                yield index, features
+        require_space(folder, sum(round(4 * extractor.values(job.seconds)) + 4096 for job in missing.values()))
+        recordings = _Recordings(job.excerpt.path for job in missing.values())
+
+        def compute(group: list[int]) -> list[tuple[int, Result]]:
+            results = {index: _attempt(recordings.read, missing[index].excerpt) for index in group}
+            clips = {index: samples for index, samples in results.items() if isinstance(samples, np.ndarray)}
+            for index, features in zip(clips, extractor.compute(list(clips.values())), strict=True):
+                with replacing(missing[index].entry) as scratch:
+                    np.savez(scratch, features=features)
+                results[index] = features
+            return list(results.items())
+
         with progress(f"Extracting {extractor.name}", len(missing)) as advance:
-            for done in pool.map(compute, _groups(missing, _GROUP_BYTES if extractor.batched else 1)):
-                advance(done)
-    say(f"{extractor.name} features: {usable() - cached} extracted, {cached} from the cache.")
-    return [results[path] for path in paths]
+            for results in pool.map(compute, _groups(missing, _GROUP_SECONDS if extractor.batched else 0.01)):
+                counts["extracted"] += sum(isinstance(result, np.ndarray) for _, result in results)
+                advance(len(results))
+                yield from results
+    say(f"{extractor.name} features: {counts['extracted']} extracted, {counts['cached']} from the cache.")
 
 
-def _groups(paths: list[Path], size: int) -> list[list[Path]]:
-    """Files of like size, about `size` bytes to a group. The largest go first, so that the cores finish together."""
-    sizes = {path: path.stat().st_size for path in paths}
-    groups, total = defaultdict(list), 0
-    for path in sorted(paths, key=sizes.__getitem__, reverse=True):
-        groups[total // size].append(path)
-        total += sizes[path]
+class _Recordings:
+    """Decodes a file once, and holds it until its last excerpt is cut. Seeking is not exact in MP3 and OGG."""
+
+    def __init__(self, paths: Iterable[Path]):
+        self._uses = Counter(paths)
+        self._locks = {path: threading.Lock() for path in self._uses}
+        self._held: dict[Path, Result] = {}
+
+    def read(self, excerpt: Excerpt) -> Result:
+        path = excerpt.path
+        with self._locks[path]:
+            if path not in self._held:
+                self._held[path] = _attempt(audio.read_audio, path)
+            self._uses[path] -= 1
+            recording = self._held[path] if self._uses[path] else self._held.pop(path)
+        return recording if isinstance(recording, UserError) else excerpt.cut(recording)
+
+
+def _attempt(function: Callable[..., T], *arguments: Any) -> T | UserError:
+    try:
+        return function(*arguments)
+    except UserError as error:
+        return UserError(*error.args)  # without its traceback, which would keep the audio alive
+
+
+def _examined(path: Path) -> tuple[float, str]:
+    return audio.audio_seconds(path), digest_of(path)
+
+
+def _job(extractor: Extractor, excerpt: Excerpt, folder: Path, file_seconds: float, digest: str) -> _Job:
+    if (seconds := excerpt.seconds(file_seconds)) > extractor.longest:
+        raise UserError(
+            f"{excerpt} lasts {seconds / 60:.1f} minutes, and a clip's limit is {extractor.longest / 60:.0f}. "
+            "List its utterances in a CSV with the columns file, start and end."
+        )
+    span = "" if excerpt.whole else f"-{excerpt.start}-{excerpt.end}"
+    return _Job(excerpt, seconds, file_seconds, folder / f"{digest}{span}.npz")
+
+
+def _stored(entry: Path) -> np.ndarray | None:
+    """None if it is absent or damaged. Reading an archive verifies its checksum."""
+    try:
+        with entry.open("rb") as file:
+            return np.load(file)["features"]
+    except (OSError, ValueError, EOFError, LookupError, RuntimeError, zipfile.BadZipFile):
+        return None
+
+
+def _groups(jobs: Mapping[int, _Job], seconds: float) -> list[list[int]]:
+    """Clips of like length, about `seconds` to a group. The longest files go first, so the cores finish together."""
+    groups, total = defaultdict(list), 0.0
+    for index in sorted(jobs, key=lambda i: (-jobs[i].file_seconds, jobs[i].excerpt.path, -jobs[i].seconds)):
+        groups[total // seconds].append(index)
+        total += jobs[index].seconds
     return list(groups.values())
 
 

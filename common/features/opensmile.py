@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from common.audio import RATE
 from common.errors import UserError
-from common.features.cache import Extractor
+from common.features.extractor import Extractor
 from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
 
 
@@ -22,27 +22,37 @@ def is10(segments: Segments) -> Extractor:
         samples = _within_int16(samples)
         return np.stack([_is10()(samples[start:stop], RATE)[:, :, 0] for start, stop in segments.spans(len(samples))])
 
-    return Extractor(
-        "is10", {"opensmile": _installed_version(), "segments": segments}, lambda clips: list(map(compute, clips))
-    )
+    settings, values = {"opensmile": _installed_version(), "segments": segments}, (1 + segments.parts) * 1582
+    return Extractor("is10", settings, lambda clips: list(map(compute, clips)), values=lambda _: values)
 
 
-def egemaps(seconds: float = 4.0) -> Extractor:
-    """The 88 eGeMAPS functionals over the `seconds` up to the end of each 100 ms frame, in one pass."""
+def egemaps(seconds: float = 4.0, frames_per_pass: int = 6000) -> Extractor:
+    """The 88 eGeMAPS functionals over the `seconds` up to the end of each 100 ms frame.
+
+    openSMILE copies its input several times, so it gets a long recording in passes.
+    """
+
+    def heard(samples: np.ndarray, first: int, frames: int) -> np.ndarray:
+        start = (first + 1) * FRAME_SAMPLES - round(seconds * RATE)
+        stop = (first + frames + 2) * FRAME_SAMPLES  # openSMILE drops a window unless a little signal follows it
+        return np.pad(_within_int16(samples[max(start, 0) : stop]), (max(-start, 0), max(stop - len(samples), 0)))
 
     def compute(samples: np.ndarray) -> Float[np.ndarray, "frames 88"]:
-        frames = -(-len(samples) // FRAME_SAMPLES)
-        # openSMILE drops a window unless a little signal follows it.
-        padded = np.pad(_within_int16(samples), (round(seconds * RATE) - FRAME_SAMPLES, 2 * FRAME_SAMPLES))
+        features = np.empty((-(-len(samples) // FRAME_SAMPLES), 88), np.float32)
         with tempfile.TemporaryDirectory() as folder:
             options = Path(folder, "window.inc")
             options.write_text(
                 f"frameMode = fixed\nframeSize = {seconds}\nframeStep = {FRAME_SECONDS}\nframeCenterSpecial = left\n"
             )
-            return _smile("eGeMAPSv02", frameModeFunctionalsConf=str(options))(padded, RATE)[0].T[:frames]
+            smile = _smile("eGeMAPSv02", frameModeFunctionalsConf=str(options))
+            for first in range(0, len(features), frames_per_pass):
+                rows = features[first : first + frames_per_pass]
+                rows[:] = smile(heard(samples, first, len(rows)), RATE)[0].T[: len(rows)]
+        return features
 
+    settings = {"opensmile": _installed_version(), "seconds": seconds, "frames_per_pass": frames_per_pass}
     return Extractor(
-        "egemaps", {"opensmile": _installed_version(), "seconds": seconds}, lambda clips: list(map(compute, clips))
+        "egemaps", settings, lambda clips: list(map(compute, clips)), values=lambda time: 88 * time / FRAME_SECONDS
     )
 
 

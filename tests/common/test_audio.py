@@ -1,6 +1,13 @@
+import struct
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from common.audio import read_audio
 from common.errors import UserError
@@ -13,6 +20,9 @@ from common.errors import UserError
         ("a.wav", {"rate": 96000, "channels": 2, "subtype": "PCM_24"}),
         ("a.wav", {"rate": 44100, "subtype": "FLOAT"}),
         ("a.wav", {"subtype": "PCM_U8"}),
+        ("a.wav", {"rate": 24414, "subtype": "PCM_32"}),
+        ("a.wav", {"subtype": "DOUBLE"}),
+        ("a.wav", {"rate": 8000, "subtype": "ULAW"}),
         ("ä b.FLAC", {"rate": 22050, "channels": 3}),
         ("a.ogg", {"rate": 48000}),
         ("a.mp3", {"rate": 44100}),
@@ -45,3 +55,62 @@ def test_unusable_audio_is_named(tmp_path, write_voice, content, message):
     path.write_bytes(content) if isinstance(content, bytes) else write_voice(path, **content)
     with pytest.raises(UserError, match=f"bad.wav.*{message}"):
         read_audio(path)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aiff", "au"])
+def test_a_truncated_file_is_named(tmp_path, write_voice, suffix):
+    path = write_voice(tmp_path / f"bad.{suffix}", seconds=8)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(UserError, match=r"bad\..*Copy it again"):
+        read_audio(path)
+
+
+def test_a_wav_written_to_a_pipe_is_whole(tmp_path, write_voice):
+    path = write_voice(tmp_path / "a.wav")
+    expected, content = read_audio(path), path.read_bytes()
+    path.write_bytes(content[:4] + b"\xff" * 4 + content[8:40] + b"\xff" * 4 + content[44:])
+    np.testing.assert_array_equal(read_audio(path), expected)
+
+
+def test_an_mp3_of_many_blocks_equals_one_plain_read(tmp_path, write_voice):
+    path = write_voice(tmp_path / "a.mp3", seconds=13, rate=44100)
+    expected = soxr.resample(soundfile.read(path, dtype="float32")[0], 44100, 16000)
+    np.testing.assert_allclose(read_audio(path), expected, atol=1e-5)
+
+
+def sparse_wav(path, seconds, rate, channels=1):
+    """8-bit audio that takes no room on disk: two different samples, then zero bytes."""
+    size = seconds * rate * channels
+    form = struct.pack("<IHHIIHH", 16, 1, channels, rate, rate * channels, channels, 8)
+    with path.open("wb") as file:
+        file.write(b"RIFF" + struct.pack("<I", size + 36) + b"WAVEfmt " + form + b"data" + struct.pack("<I", size))
+        file.write(b"\xff")
+        file.truncate(44 + size)
+    return path
+
+
+def test_a_long_recording_needs_no_more_memory_than_its_result(tmp_path):
+    path = sparse_wav(tmp_path / "long.wav", 600, 24000, channels=2)
+    tracemalloc.start()
+    samples, (_, peak) = read_audio(path), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(samples) == 600 * 16000
+    assert peak < samples.nbytes + 8e6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS and sparse files")
+def test_audio_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
+    long, large = sparse_wav(tmp_path / "long.wav", 25 * 3600, 8000), sparse_wav(tmp_path / "large.wav", 1, 8000)
+    with large.open("ab") as file:
+        file.truncate(101 * 10**9)
+    code = """
+import pathlib, resource, sys
+from common.features.cache import Extractor, extract
+used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
+print(*extract(Extractor("audio", {}, list), list(map(pathlib.Path, sys.argv[1:]))))
+"""
+    said = subprocess.check_output([sys.executable, "-c", code, long, large], cwd=Path(__file__).parents[2], text=True)
+    large.unlink()
+    assert "long.wav lasts 25.0 hours, and the limit is 24" in said
+    assert "large.wav has 101 GB, and the limit is 100" in said

@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from common.features.cache import Extractor
-from common.features.spans import FRAME_SAMPLES, Segments
+from common.features.extractor import Extractor
+from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
 from common.features.whisper.encoder import MOST_TOKENS, TOKEN_SAMPLES, Block, Stem, padded, token_count
 from common.features.whisper.weights import load_weights
 from common.packing import compiled
@@ -43,6 +43,7 @@ class Whisper:
         self._weights = load_weights(name, LAST_BLOCK)
         self._first = min(FIRST_BLOCK, len(self._weights.blocks))
         self.blocks = len(self._weights.blocks) - self._first + 1
+        self.width = self._weights.stem["positions"].shape[1]
 
     @cached_property
     def _params(self) -> tuple[Any, list[Any]]:
@@ -84,14 +85,30 @@ class Whisper:
     def utterances(self, segments: Segments) -> Extractor:
         """Each block's mean over the clip and over each segment: `[1 + segments, blocks, width]`."""
 
-        def pool(tokens: Tokens, samples: int) -> np.ndarray:
-            spans = np.round(np.array(segments.spans(samples)) * len(tokens) / samples).astype(int)
-            return np.stack([tokens[start:stop].mean(axis=0) for start, stop in spans])
+        def pool(pieces: Iterable[Tokens], tokens: int, samples: int) -> np.ndarray:
+            spans = np.round(np.array(segments.spans(samples)) * tokens / samples).astype(int)
+            sums, counts = np.zeros((len(spans), self.blocks, self.width), np.float32), np.diff(spans)[:, :, None]
+            for piece in pieces:
+                sums += [piece[start:stop].sum(axis=0) for start, stop in spans]
+                spans = np.maximum(spans - len(piece), 0)
+            return sums / counts.astype(np.float32)
+
+        def pool_long(clip: np.ndarray) -> np.ndarray:
+            """A piece at a time, as the tokens of a long clip are ten times the size of its audio."""
+            pieces = _pieces(clip, MOST_TOKENS)
+            tokens = sum(token_count(len(piece)) for piece in pieces)
+            return pool((self.encode([piece])[0] for piece in pieces), tokens, len(clip))
 
         def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
-            return list(map(pool, self.encode(clips), map(len, clips)))
+            short = {i: clip for i, clip in enumerate(clips) if len(clip) <= MOST_TOKENS * TOKEN_SAMPLES}
+            encoded = dict(zip(short, self.encode(list(short.values())), strict=True))
+            return [
+                pool([encoded[i]], len(encoded[i]), len(clip)) if i in short else pool_long(clip)
+                for i, clip in enumerate(clips)
+            ]
 
-        return Extractor(self.name, self._settings | {"segments": segments}, compute, batched=True)
+        settings, values = self._settings | {"segments": segments}, (1 + segments.parts) * self.blocks * self.width
+        return Extractor(self.name, settings, compute, batched=True, values=lambda _: values)
 
     def frames(self) -> Extractor:
         """The mean over the blocks and over each 100 ms: `[frames, width]`."""
@@ -103,7 +120,8 @@ class Whisper:
         def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
             return [np.concatenate(list(map(pool, _pieces(clip, _CHUNK_TOKENS)))) for clip in clips]
 
-        return Extractor(self.name, self._settings | {"frames": True}, compute)
+        settings = self._settings | {"frames": True}
+        return Extractor(self.name, settings, compute, values=lambda seconds: self.width * seconds / FRAME_SECONDS)
 
     @property
     def _settings(self) -> dict[str, Any]:

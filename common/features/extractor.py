@@ -1,0 +1,31 @@
+"""What turns audio into features."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from common.errors import UserError
+
+
+class Extractor(NamedTuple):
+    name: str
+    settings: Mapping[str, Any]  # everything but the audio and our own code that the result depends on
+    compute: Callable[[list[np.ndarray]], list[np.ndarray]]  # from 16 kHz clips; called from several threads
+    batched: bool = False  # gains from getting several clips of about one length
+    values: Callable[[float], float] = lambda seconds: 0  # how many numbers it gives for so much audio
+    longest: float = np.inf  # seconds
+
+    @property
+    def weights(self) -> str | None:
+        """The hash of any pretrained weights."""
+        return self.settings.get("weights")
+
+    def checked_against(self, weights: str | None) -> Self:
+        check_weights(self.name, self.weights, weights)
+        return self
+
+
+def check_weights(name: str, found: str | None, trained_with: str | None) -> None:
+    if found != trained_with:
+        raise UserError(f"{name} is not what the run was trained with. Set --features to those very weights.")
