@@ -1,13 +1,20 @@
 """Scaling and PCA: fitted once, stored in the run, and applied to one frame or clip at a time."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 Rows = Float[np.ndarray, "... features"]
 CLIP = 6.0
+_CHUNK = 2**20  # numbers
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Cuts `rows` rows of `width` numbers into pieces, so that temporary arrays stay small however many there are."""
+    step = max(_CHUNK // max(width, 1), 1)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 class Scaler(NamedTuple):
@@ -17,15 +24,24 @@ class Scaler(NamedTuple):
     deviation: Float[np.ndarray, " features"]
 
     def __call__(self, x: Rows) -> Rows:
+        if x.size > _CHUNK and x.ndim > self.mean.ndim and len(x) > 1:
+            z = np.empty(x.shape, np.float32)
+            for rows in chunks(len(x), x[0].size):
+                z[rows] = self(x[rows])
+            return z
         return np.nan_to_num(np.clip((x - self.mean) / self.deviation, -CLIP, CLIP)).astype(np.float32)
 
 
 def fit_scaler(parts: Sequence[Rows]) -> Scaler:
     """Each feature's mean and deviation over all rows of all `parts`, ignoring NaN."""
-    parts = [part.reshape(-1, part.shape[-1]) for part in parts]
-    count = np.maximum(sum((~np.isnan(part)).sum(axis=0) for part in parts), 1)
-    mean = sum(np.nansum(part, axis=0, dtype=np.float64) for part in parts) / count
-    deviation = np.sqrt(sum(np.nansum((part - mean) ** 2, axis=0) for part in parts) / count)
+    parts = [part[rows] for part in parts for rows in chunks(len(part), part[:1].size)]
+
+    def total(term: Callable[[Rows], Rows]) -> Any:
+        return sum(np.nansum(term(part.reshape(-1, part.shape[-1])), axis=0, dtype=np.float64) for part in parts)
+
+    count = np.maximum(total(lambda x: ~np.isnan(x)), 1)
+    mean = total(lambda x: x) / count
+    deviation = np.sqrt(total(lambda x: (x - mean) ** 2) / count)
     # A feature that varies only by rounding says nothing, whatever its unit: scale it to 0.
     return Scaler(mean, np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf))
 

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from msda.products import dense
+
 _ROWS = 14  # the paper folds its 1582 features into 14 x 113
 _NARROWEST = 12  # what unpadded kernels of 10 and 3 need
 
@@ -35,6 +37,7 @@ class ConvExtractor(nn.Module):
     channels: int
     dropout: float
     first_kernel: int
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch vectors features"], train: bool) -> Float[Array, "batch channels"]:
@@ -52,11 +55,13 @@ class DenseExtractor(nn.Module):
 
     channels: int
     dropout: float
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch vectors features"], train: bool) -> Float[Array, "batch channels"]:
         dropout = nn.Dropout(self.dropout, deterministic=not train)
-        return dropout(normalised_relu(nn.Dense(self.channels)(dropout(x.reshape(len(x), -1))), train))
+        layer = dense(self.channels, self.precision)
+        return dropout(normalised_relu(layer(dropout(x.reshape(len(x), -1))), train))
 
 
 class SegmentLSTM(nn.Module):
@@ -64,11 +69,12 @@ class SegmentLSTM(nn.Module):
 
     units: int
     reverse: bool = False
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch segments features"]) -> Float[Array, "batch segments units"]:
-        from_inputs = jnp.unstack(nn.Dense(4 * self.units, name="input")(x), axis=1)
-        from_state = nn.Dense(4 * self.units, use_bias=False, name="state")
+        from_inputs = jnp.unstack(dense(4 * self.units, self.precision, "input")(x), axis=1)
+        from_state = dense(4 * self.units, self.precision, "state", use_bias=False)
         c, outputs = jnp.zeros(()), list[Array]()
         for gates in from_inputs[:: -1 if self.reverse else 1]:
             i, f, g, o = jnp.split(gates + from_state(outputs[-1]) if outputs else gates, 4, axis=-1)
@@ -81,11 +87,13 @@ class LocalExtractor(nn.Module):
     """`G = sum_n softmax(w . H)_n H_n`, where `H` sums the two directions of a Bi-LSTM over the segments."""
 
     units: int
+    precision: str = "float32"
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "batch segments features"]
     ) -> tuple[Float[Array, "batch units"], Float[Array, "batch segments"]]:
-        states = SegmentLSTM(self.units, name="forward")(x) + SegmentLSTM(self.units, True, name="backward")(x)
+        states = SegmentLSTM(self.units, False, self.precision, name="forward")(x)
+        states += SegmentLSTM(self.units, True, self.precision, name="backward")(x)
         attention = jax.nn.softmax(nn.Dense(1, use_bias=False, name="attention")(states), axis=1)
         return (attention * states).sum(axis=1), attention[..., 0]

@@ -14,7 +14,7 @@ from common.checkpoints import Checkpoints
 from common.errors import UserError
 from common.packing import Trained, by_seed
 from msda.config import TrainConfig
-from msda.methods import method_named
+from msda.methods import NETWORKS, method_named
 from msda.methods.data import Arrays, Clips, Features, Task
 
 RUN_KIND = "crosscorpus"
@@ -35,11 +35,15 @@ class Recognizer:
         task: Task,
         advance: Callable[[int], None] = lambda _: None,
         checkpoints: Checkpoints | None = None,
+        room: int = 0,
     ) -> Self:
-        """Trains every seed. `advance` hears of each epoch. If all seeds diverge, `models` is empty."""
+        """Trains every seed. `advance` hears of each epoch. If all seeds diverge, `models` is empty.
+
+        Networks with one `room` share one compilation, for corpora of at most that many clips. It changes no result.
+        """
         method, seeds = method_named(config.method), range(config.seed, config.seed + config.seeds)
-        if config.method == "msda":
-            trained = method.fit_seeds(config, task, seeds, advance, checkpoints)
+        if config.method in NETWORKS:
+            trained = method.fit_seeds(config, task, seeds, advance, checkpoints, room)
         else:
             trained = [Trained(method.fit(config, task, seed)) for seed in seeds]
         kept, history, problems = by_seed(seeds, trained)
@@ -53,11 +57,21 @@ class Recognizer:
         method = method_named(self.config.method)
         return softmax(np.array([method.logits(self.config, model, clips) for model in self.models]), axis=-1)
 
+    def inspect(self, features: Features, source: bool = False) -> dict[str, Float[np.ndarray, "clips _"]]:
+        """The first model's "embedding", which its classifier reads, and "attention" over segments, if it has them.
+
+        The clips are scaled as the target's, or as the `source`'s.
+        """
+        method, model = method_named(self.config.method), self.models[0]
+        if not hasattr(method, "inspect"):
+            return {}
+        return method.inspect(self.config, model | {"scaler": model["source_scaler"]} if source else model, features)
+
     def enrolled(self, features: Features) -> Self:
         """Knows one more speaker, number `speaker_count`, from unlabelled clips."""
-        if self.config.method == "linear" or (self.config.method == "msda" and not self.config.teacher):
+        enrol = getattr(method_named(self.config.method), "enrol", None)
+        if enrol is None or (self.config.method in NETWORKS and not self.config.teacher):
             raise UserError("This model treats all speakers alike, so --enrol cannot help. Train the default method.")
-        enrol = method_named(self.config.method).enrol
         models = [enrol(self.config, model, features, self.speaker_count) for model in self.models]
         return dataclasses.replace(self, models=models, speaker_count=self.speaker_count + 1)
 

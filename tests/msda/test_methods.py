@@ -13,9 +13,11 @@ from msda.config import METHODS, TEACHER_PARTS
 from msda.corpora.clips import CLASSES
 from msda.corpora.synthetic import synthetic_pair
 from msda.experiment import clips_of, labels_of
+from msda.methods import NETWORKS
 from msda.methods.teacher import SOURCE_WEIGHT, _refitter
 
 (SOURCE, LABELS), (TARGET, GOLD) = ((clips_of(c), labels_of(c, CLASSES)) for c in synthetic_pair())
+KINDS = [method for method in METHODS if method == "msda" or method not in NETWORKS]  # the networks share their code
 
 
 def rows(clips, keep):
@@ -76,7 +78,7 @@ def test_each_ablation_changes_the_model(part):
     assert np.abs(predict(target, source, without=(part,)) - predict(target, source)).max() > 1e-3
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", KINDS)
 def test_a_stored_model_predicts_each_clip_by_itself(method, tmp_path):
     config = TrainConfig(method=method, epochs=2)
     model = Recognizer.fit(config, Task(SOURCE, LABELS, TARGET))
@@ -104,12 +106,13 @@ def test_enrolment_helps_new_speakers_and_leaves_the_others(method):
     assert np.mean(gains) > 0
 
 
-def test_a_model_without_speakers_refuses_enrolment():
+@pytest.mark.parametrize("method", ["linear", "tca"])
+def test_a_model_without_speakers_refuses_enrolment(method):
     with pytest.raises(UserError, match="--enrol cannot help"):
-        Recognizer.fit(TrainConfig(method="linear"), Task(SOURCE, LABELS, TARGET)).enrolled(TARGET.features)
+        Recognizer.fit(TrainConfig(method=method), Task(SOURCE, LABELS, TARGET)).enrolled(TARGET.features)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", KINDS)
 @pytest.mark.parametrize("speakers", [[0, 0], [0, 1], [-1, -1]])
 def test_two_equal_clips_with_missing_features_give_finite_probabilities(method, speakers):
     features = TARGET.features[[0, 0]].copy()

@@ -7,8 +7,8 @@ import pytest
 
 from msda import MSDA, TrainConfig, adaptation_schedule, reverse_gradient
 from msda.extractors import SegmentLSTM, _by_matrix_products
-from msda.model import SCALES
-from msda.train import Domain, Trainer, build_model
+from msda.methods import NETWORKS, SCALES
+from msda.train import Examples, Trainer, build_model
 
 KEY = jax.random.key(0)
 
@@ -53,6 +53,23 @@ def test_the_paper_presets_shapes_are_the_papers():
     assert round(sum(a.size for a in jax.tree.leaves(variables["params"])) / 1e5) == 407
 
 
+PARTS = {
+    "dann": {"global", "global_discriminator"},
+    "local_d": {"local", "local_discriminator"},
+    "hybrid_d": {"local", "hybrid", "hybrid_discriminator"},
+    "hybrid_no_d": {"local", "hybrid"},
+    "msda": {*SCALES, *(f"{scale}_discriminator" for scale in SCALES)},
+}
+
+
+@pytest.mark.parametrize("method", NETWORKS)
+def test_each_method_has_the_parts_that_the_paper_gives_it(method):
+    model = build_model(TrainConfig.create(preset="paper", method=method), classes=4)
+    params = jax.eval_shape(model.init, KEY, np.zeros((2, 6, 1582)))["params"]
+    assert params.keys() == PARTS[method.removesuffix("_lambda0")] | {"classifier"}
+    assert params["classifier"]["Dense_0"]["kernel"].shape[0] == (1582 if method == "local_d" else 128)
+
+
 @pytest.mark.parametrize(("size", "inputs"), [(10, 1), (3, 5)])
 def test_the_cpu_convolution_equals_xlas(size, inputs):
     image, layer = jax.random.normal(KEY, (2, 14, 17, inputs)), nn.Conv(4, (size, size), padding="VALID")
@@ -92,14 +109,10 @@ def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminat
 
 
 def test_the_paper_step_is_adadelta_on_the_summed_losses():
-    trainer = Trainer(TrainConfig.create(preset="paper", channels=4, epochs=10), classes=4, steps_per_epoch=1)
+    trainer = Trainer.of(TrainConfig.create(preset="paper", channels=4, batch_size=4), classes=4)
     x = jax.random.normal(KEY, (8, 6, 10))
-    batch, member = (
-        (Domain(x[:4], jnp.eye(4), jnp.ones(4)), Domain(x[4:], jnp.eye(4), jnp.zeros(4))),
-        jax.jit(trainer.init)(0, x)._replace(step=jnp.int32(1)),
-    )
-    moved, info = jax.jit(trainer.step)(member, *batch)
-    assert info["lambda"] == pytest.approx(np.tanh(0.5))
+    batch, member = Examples(x, np.tile(np.eye(4), (2, 1)), np.repeat([1, 0], 4)), jax.jit(trainer.init)(0, x)
+    moved, _ = jax.jit(trainer.step)(member, batch, np.tanh(0.5))
 
     def loss(params):
         variables, rngs = (
