@@ -29,15 +29,10 @@ class Task(NamedTuple):
 
     @property
     def one_hot(self) -> Float[np.ndarray, "source classes"]:
-        return one_hot(self.labels)
+        return np.eye(self.labels.max() + 1, dtype=np.float32)[self.labels]
 
     @property
     def balance(self) -> Float[np.ndarray, " source"]:
         """Weights that give every class the same total, and average 1."""
         counts = np.bincount(self.labels)
         return (len(self.labels) / len(counts) / counts[self.labels]).astype(np.float32)
-
-
-def one_hot(ids: Int[np.ndarray, " clips"]) -> Float[np.ndarray, "clips groups"]:
-    """A column for each id that occurs, in rising order."""
-    return (ids[:, None] == np.unique(ids)).astype(np.float32)

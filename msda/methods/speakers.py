@@ -1,23 +1,31 @@
 """Telling a speaker's voice from a speaker's emotions."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from common.normalize import fit_scaler
-from msda.methods.data import Arrays, Logits, one_hot
+from common.normalize import chunks, fit_scaler
+from msda.methods.data import Arrays, Logits
 
-Grouping = Float[np.ndarray, "clips groups"]  # one-hot
+Grouping = csr_array  # [clips, groups], one-hot
 Rows = Float[np.ndarray, "clips width"]
 _CLUSTER_SIZES = (40, 60, 90)  # clips to a guessed speaker
 
 
+def grouped(ids: Int[np.ndarray, " clips"]) -> Grouping:
+    """A column for each id that occurs, in rising order."""
+    return csr_array((np.ones(len(ids), np.float32), (np.arange(len(ids)), np.unique(ids, return_inverse=True)[1])))
+
+
 def group_means(groupings: Sequence[Grouping], values: Rows, prior_clips: float = 1) -> Rows:
     """Each row's group's `sum / (count + prior_clips)`, averaged over `groupings`. A small group stays near 0."""
-    means = [members @ (members.T @ values / (members.sum(axis=0)[:, None] + prior_clips)) for members in groupings]
-    return np.mean(means, axis=0)
+    means = (members @ (members.T @ values / (members.sum(axis=0)[:, None] + prior_clips)) for members in groupings)
+    return reduce(iadd, means) / len(groupings)
 
 
 def centring_strength(groupings: Sequence[Grouping], scores: Rows) -> float:
@@ -34,13 +42,15 @@ def centring_strength(groupings: Sequence[Grouping], scores: Rows) -> float:
 def guess_speakers(voices: Rows, classes: Int[np.ndarray, " clips"], rng: np.random.Generator) -> list[Grouping]:
     """Nine k-means clusterings of what is left of `voices` once each class's mean is removed."""
     x = fit_scaler([voices])(voices)
-    x -= group_means([one_hot(classes)], x, 0)
+    x -= group_means([grouped(classes)], x, 0)
     x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-6
     groupings = []
     for size in 3 * _CLUSTER_SIZES:
         centres = x[rng.choice(len(x), max(1, len(x) // size), replace=False)]
         for _ in range(10):
-            members = one_hot((x @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1))
+            bar = (centres**2).sum(axis=1) / 2
+            nearest = [(x[rows] @ centres.T - bar).argmax(axis=1) for rows in chunks(len(x), len(centres))]
+            members = grouped(np.concatenate(nearest))
             centres = members.T @ x / members.sum(axis=0)[:, None]
         groupings.append(members)
     return groupings
@@ -52,7 +62,8 @@ def fit_offsets(logits: Logits, guesses: Logits, speakers: Int[np.ndarray, " cli
     Row -1 of `offsets` is zero, and serves unknown speakers.
     """
     class_logits = guesses.T @ logits / (guesses.sum(axis=0)[:, None] + 1)
-    members = speakers[:, None] == np.arange(speakers.max() + 2)
+    known = np.flatnonzero(speakers >= 0)
+    members = csr_array((np.ones(len(known)), (known, speakers[known])), (len(speakers), speakers.max() + 2))
     offsets = members.T @ (logits - guesses @ class_logits) / (members.sum(axis=0)[:, None] + 1)
     return {"class_logits": class_logits, "offsets": offsets}
 

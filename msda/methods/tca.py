@@ -15,7 +15,7 @@ _COMPONENTS, _MU = 30, 1.0
 def transfer_components(source: Rows, target: Rows, count: int, mu: float) -> Float[np.ndarray, "width components"]:
     """`X^T W`, for the leading eigenvectors `W` of `(K L K + mu I)^-1 K H K`, where `K = X X^T` over both corpora.
 
-    `W` lies in the span of `X`. So with `R R^T = X^T X`, the corpora's joint scatter `S` and the difference `d` of their
+    `W` lies in the span of `X`. So with `R R^T = X^T X`, the joint scatter `S` and the gap `d` between their
     means, it solves `R^T S R a = lambda (R^T d d^T R + mu I) a`, whose size is the features' and not the clips'.
     Each component `x R a` has variance 1. There are fewer than `count` if the data spans fewer.
     """

@@ -8,9 +8,9 @@ from jaxtyping import Float
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import softmax
 
-from common.normalize import fit_scaler
-from msda.methods.data import Clips, Logits, Task, one_hot
-from msda.methods.speakers import Grouping, Rows, centring_strength, group_means, guess_speakers
+from common.normalize import chunks, fit_scaler
+from msda.methods.data import Clips, Logits, Task
+from msda.methods.speakers import Grouping, Rows, centring_strength, group_means, grouped, guess_speakers
 
 SHARPNESS = 5.0  # from ridge scores to logits
 SOURCE_WEIGHT = 0.25  # of a source clip beside a target clip
@@ -33,22 +33,32 @@ def whitened_views(task: Task, without: Collection[str]) -> list[View]:
     Those mostly carry the words. `L L^T` is proportional to `I + S / mean(diag S)`, for the segments' scatter `S`.
     """
     # IS10, the features with one view, are functionals: a segment's differ from the clip's for reasons of length.
-    views, whiten = [], task.source.features.shape[2] > 1 and "whitening" not in without
+    views, whiten = [], min(task.source.features.shape[1:3]) > 1 and "whitening" not in without
     for index in range(task.source.features.shape[2]):
         utterances, scatter = [], np.zeros((task.source.features.shape[3],) * 2, np.float32)
         for clips in (task.source, task.target):
             whole, parts = clips.features[:, 0, index], clips.features[:, 1:, index]
             scaler = fit_scaler([whole])
             utterances.append(scaler(whole))
-            changes = (parts - parts.mean(axis=1, keepdims=True)) / scaler.deviation.astype(np.float32)
-            changes = np.nan_to_num(changes.clip(-6, 6)).reshape(-1, whole.shape[1])
-            scatter += changes.T @ changes
-        damping = whiten / max(np.diag(scatter).mean(), 1e-6)
+            if whiten:
+                scatter += _scatter(parts, scaler.deviation.astype(np.float32))
+        damping = 1 / max(np.diag(scatter).mean(), 1e-6)
         factor = cholesky(np.eye(len(scatter), dtype=np.float32) + damping * scatter, lower=True)
         z = solve_triangular(factor, np.concatenate(utterances).T, lower=True).T
         norm = max(float(np.sqrt((z**2).sum(axis=1).mean())), 1e-6)
         views.append(View(z[: len(task.labels)] / norm, z[len(task.labels) :] / norm, factor * norm))
     return views
+
+
+def _scatter(
+    parts: Float[np.ndarray, "clips segments width"], deviation: Float[np.ndarray, " width"]
+) -> Float[np.ndarray, "width width"]:
+    scatter = np.zeros((len(deviation),) * 2, np.float32)
+    for rows in chunks(len(parts), parts[0].size):
+        changes = (parts[rows] - parts[rows].mean(axis=1, keepdims=True)) / deviation
+        changes = np.nan_to_num(changes.clip(-6, 6)).reshape(-1, len(deviation))
+        scatter += changes.T @ changes
+    return scatter
 
 
 def _gram_factor(z: Rows, weights: Float[np.ndarray, " clips"]) -> Float[np.ndarray, "width width"]:
@@ -66,9 +76,9 @@ def guess_labels(task: Task, views: Sequence[View], seed: int, without: Collecti
 
     def groupings(clips: Clips, classes: np.ndarray) -> list[Grouping]:
         if _has_speakers(clips):
-            return [one_hot(clips.speakers)]
+            return [grouped(clips.speakers)]
         if "clustering" in without:
-            return [np.ones((len(classes), 1), np.float32)]
+            return [grouped(np.zeros_like(classes))]
         return guess_speakers(clips.features[:, 0, 0], classes, rng)  # the lowest view has most of the voice
 
     groups, y = groupings(task.source, task.labels), task.one_hot

@@ -82,7 +82,7 @@ def test_each_ablation_changes_the_model(part):
 def test_a_stored_model_predicts_each_clip_by_itself(method, tmp_path):
     config = TrainConfig(method=method, epochs=2)
     model = Recognizer.fit(config, Task(SOURCE, LABELS, TARGET))
-    runs.begin(tmp_path, "crosscorpus", config, (), "", None, speakers=list("abcdef"))
+    runs.write_record(tmp_path, runs.describe("crosscorpus", config, {}, None, speakers=list("abcdef")))
     runs.save_model(tmp_path, model.arrays())
     loaded, speakers = Recognizer.load(tmp_path), np.where(np.arange(240) % 2, TARGET.speakers, -1)
     together = model.probabilities(TARGET.features, speakers)
