@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Carries speech emotion classes from a labelled corpus to an unlabelled one.
 
-  run_crosscorpus.py train   --source=PATH --target=PATH --workdir=DIR
+  run_crosscorpus.py train   --source=PATH[,PATH] --target=PATH --workdir=DIR
+  run_crosscorpus.py matrix  --corpora=PATH,PATH,PATH --method=linear,dann,msda --workdir=DIR
   run_crosscorpus.py predict --model=WORKDIR --input=PATH --output=FILE.csv
   run_crosscorpus.py extract --corpora=PATH,PATH --output=DIR
 
@@ -16,6 +17,7 @@ def main() -> None:
     # The lambdas put off importing JAX until the flags are known to be right.
     commands = {
         "train": Command(msda.TrainConfig, lambda config: msda.run_training(config), distributed=True),
+        "matrix": Command(msda.MatrixConfig, lambda config: msda.run_matrix(config), distributed=True),
         "predict": Command(msda.PredictConfig, lambda config: msda.run_prediction(config)),
         "extract": Command(msda.ExtractConfig, lambda config: msda.run_extraction(config)),
     }

@@ -14,7 +14,6 @@ import sys
 import time
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +21,10 @@ from common.metrics import unweighted_accuracy
 from msda import Clips, Recognizer, Task, TrainConfig
 from msda.config import TEACHER_PARTS
 from msda.corpora.clips import CLASSES
-from msda.experiment import clips_of, labels_of
-from msda.features import load_corpus, of_classes
+from msda.corpora.listing import list_corpus
+from msda.corpora.selection import choose
+from msda.features import load_corpus
+from msda.pairs import clips_of, labels_of
 
 SKEW = np.array([1, 0.3, 0.45, 0.15])  # the share that is kept of each of CLASSES
 SUBSETS = {  # from labels, speakers and a generator to the target's rows
@@ -46,7 +47,7 @@ CASES = {
 
 @cache
 def pairs(features):
-    corpora = [load_corpus(Path(path), features, of_classes(path, CLASSES, False)) for path in sys.argv[2:]]
+    corpora = [load_corpus([choose(list_corpus(path), CLASSES, False)[0]], features) for path in sys.argv[2:]]
     return list(itertools.permutations([(clips_of(corpus), labels_of(corpus, CLASSES)) for corpus in corpora], 2))
 
 

@@ -1,8 +1,12 @@
+from .arrays import Classifier as Classifier
+from .arrays import fit as fit
 from .config import ExtractConfig as ExtractConfig
+from .config import MatrixConfig as MatrixConfig
 from .config import PredictConfig as PredictConfig
 from .config import TrainConfig as TrainConfig
 from .experiment import run_training as run_training
 from .features import run_extraction as run_extraction
+from .matrix import run_matrix as run_matrix
 from .methods.data import Clips as Clips
 from .methods.data import Task as Task
 from .model import MSDA as MSDA

@@ -1,36 +1,26 @@
 """The settings of `run_crosscorpus.py`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+from common.errors import UserError
 from common.settings import Settings, setting
+from msda.corpora.clips import CLASSES, emotion_name
 
-METHODS = (
-    "mixture",
-    "msda",
-    "self_training",
-    "linear",
-    "tca",
-    "dann",
-    "local_d",
-    "hybrid_d",
-    "hybrid_no_d",
-    "msda_lambda0",
-)
+PAPER_METHODS = ("linear", "tca", "dann", "local_d", "hybrid_d", "hybrid_no_d", "msda_lambda0", "msda")
+METHODS = ("mixture", "self_training", *PAPER_METHODS)
 TEACHER_PARTS = ("whitening", "speakers", "clustering", "gate", "self_training", "leave_one_out", "mixture")
 _FEATURES = "What to extract: whisper-tiny, whisper-base, whisper-small, a Whisper folder, or is10."
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainConfig(Settings):
-    """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
+class Recipe(Settings):
+    """What `train` and `matrix` share."""
 
-    source: str | None = setting(None, "The labelled corpus. Without corpora, built-in synthetic ones are used.")
-    target: str | None = setting(None, "The corpus to adapt to. Its labels, if any, are only used for the score.")
     workdir: str | None = setting(None, "The run folder to write. Without it, a new one is made under runs/.")
     preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
-    method: str = setting("mixture", "What to train.", choices=METHODS)
+    classes: tuple[str, ...] = setting(CLASSES, "The emotions to tell apart, by name.")
     features: str = setting("whisper-small", _FEATURES)
     without: tuple[str, ...] = setting((), "Parts of the teacher to leave out, for ablations.", choices=TEACHER_PARTS)
     teacher: bool = setting(True, "MSDA also learns from guessed target labels, and adapts to speakers.")
@@ -49,24 +39,70 @@ class TrainConfig(Settings):
     seeds: int = setting(1, "Models to train. Their mean is what predict uses.", low=1, high=1000)
     seed: int = setting(0, "The first seed.", low=0, high=2**31 - 1001)
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "paper": {
-            "method": "msda",
-            "features": "is10",
-            "teacher": False,
-            "extractor": "conv",
-            "channels": 128,
-            "local_units": 0,
-            "dropout": 0.5,
-            "adaptation": 1.0,
-            "balance": False,
-            "optimizer": "adadelta",
-            "learning_rate": 0.01,
-            "weight_decay": 1e-5,
-            "batch_size": 50,
-            "epochs": 500,
-        }
-    }
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        classes = tuple(dict.fromkeys(filter(None, map(emotion_name, self.classes))))
+        if len(classes) < 2 or isinstance(self.classes, str):
+            raise UserError(f"--classes needs two or more different emotions, such as {','.join(CLASSES)}.")
+        object.__setattr__(self, "classes", classes)
+
+
+_PAPER = {
+    "features": "is10",
+    "teacher": False,
+    "extractor": "conv",
+    "channels": 128,
+    "local_units": 0,
+    "dropout": 0.5,
+    "adaptation": 1.0,
+    "balance": False,
+    "optimizer": "adadelta",
+    "learning_rate": 0.01,
+    "weight_decay": 1e-5,
+    "batch_size": 50,
+    "epochs": 500,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnePair(Settings):
+    source: str | None = setting(
+        None, "The labelled corpus, or several to pool. Without corpora, synthetic ones are used."
+    )
+    target: str | None = setting(None, "The corpus to adapt to. Its labels, if any, are only used for the score.")
+    method: str = setting("mixture", "What to train.", choices=METHODS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Recipe, _OnePair):
+    """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER | {"method": "msda"}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EveryPair(Settings):
+    corpora: tuple[str, ...] = setting((), "The corpora, separated by commas. Without them, synthetic ones are used.")
+    method: tuple[str, ...] = setting(
+        ("linear", "self_training", "mixture", "msda"), "What to train, separated by commas.", choices=METHODS
+    )
+    keep_models: bool = setting(False, "Keep each pair's and method's weights, as a run folder under models/.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixConfig(Recipe, _EveryPair):
+    """Use `MatrixConfig.create(preset=..., ...)` to start from a preset."""
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER | {"method": PAPER_METHODS, "seeds": 5}}
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", (self.method,) if isinstance(self.method, str) else tuple(self.method))
+        super().__post_init__()
+
+    def training(self, method: str) -> TrainConfig:
+        """The settings of one method. They name no corpus, so that all pairs share its compiled programs."""
+        shared = {field.name: getattr(self, field.name) for field in fields(Recipe) if field.name != "workdir"}
+        return TrainConfig(method=method, **shared)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,16 @@ from jaxtyping import Float, Int
 from common import runs
 from common.console import say
 from common.errors import UserError
-from common.files import existing
+from common.features.extractor import check_weights
 from common.tables import write_table
 from msda.config import PredictConfig
 from msda.corpora.featured import Corpus
+from msda.corpora.listing import list_corpus
+from msda.corpora.selection import describe
 from msda.corpora.synthetic import synthetic_pair
-from msda.features import describe, load_corpus
+from msda.features import load_corpus, require_usable, unusable
 from msda.recognizer import RUN_KIND, Recognizer
-from msda.roster import Roster, numbered
+from msda.roster import Roster, numbered, speakers_of
 
 
 def run_prediction(config: PredictConfig) -> pd.DataFrame:
@@ -28,12 +30,11 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     def read(path: str, flag: str) -> Corpus:
         if not recognizer.config.source:
             raise UserError(f"{config.model} was trained on synthetic features, not audio. Train with --source first.")
-        corpus = load_corpus(existing(path, flag), config.features or recognizer.config.features)
-        if corpus.weights != record["pretrained_weights"]:
-            raise UserError(
-                f"{corpus.extractor} is not what the run was trained with. Set --features to those weights."
-            )
-        return corpus
+        listing, features = list_corpus(path, flag), config.features or recognizer.config.features
+        say(describe(listing))
+        return load_corpus(
+            [listing], features, lambda found: check_weights(features, found, record["pretrained_weights"])
+        )
 
     if config.input:
         corpus = read(config.input, "input")
@@ -42,6 +43,9 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     else:
         say("Predicting the built-in synthetic target.")
         corpus = synthetic_pair()[1]
+    if not corpus.clips:
+        write_table(output, prediction_table(corpus, np.empty((0, len(record["classes"]))), record["classes"]))
+        require_usable(corpus)
     speakers = Roster(record["origin"], record["speakers"], **arrays["roster"]).identify(corpus)
     if config.enrol:
         recognizer, speakers = _enrolled(recognizer, read(config.enrol, "enrol"), corpus, speakers)
@@ -57,9 +61,10 @@ def _enrolled(
     recognizer: Recognizer, enrolment: Corpus, corpus: Corpus, speakers: Int[np.ndarray, " clips"]
 ) -> tuple[Recognizer, Int[np.ndarray, " clips"]]:
     """Enrolled speakers are matched to the clips by id. One speaker alone also serves where either side has no id."""
-    say(f"Enrolling from {describe(enrolment)}")
-    _, names, _, own = Roster.of(enrolment)
-    matched = numbered(corpus, names)
+    require_usable(enrolment)
+    say("\n".join([f"Enrolling from {enrolment.name}.", *unusable(enrolment)]))
+    names = speakers_of(enrolment)
+    own, matched = numbered(enrolment, names), numbered(corpus, names)
     if len(names) <= 1:
         own = np.zeros_like(own)
         matched[[not names or clip.speaker is None for clip in corpus.clips]] = 0
@@ -76,9 +81,9 @@ def prediction_table(
 ) -> pd.DataFrame:
     """A row for each clip. Unusable ones come last, with an empty `prediction` and a `problem`."""
     table = pd.DataFrame(probabilities.astype(np.float32), columns=[f"p_{name}" for name in classes])
-    table.insert(0, "file", [clip.file for clip in corpus.clips])
+    table.insert(0, "file", [clip.id for clip in corpus.clips])
     table.insert(1, "prediction", np.array(classes)[probabilities.argmax(axis=1)])
     if not corpus.problems:
         return table.assign(problem="")
-    unusable = pd.DataFrame({"file": list(corpus.problems), "problem": list(corpus.problems.values())})
-    return pd.concat([table, unusable], ignore_index=True)
+    failed = pd.DataFrame({"file": list(corpus.problems), "problem": list(corpus.problems.values())})
+    return pd.concat([table, failed], ignore_index=True)

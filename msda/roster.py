@@ -19,14 +19,18 @@ class Roster(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        speakers = list(dict.fromkeys(clip.speaker for clip in corpus.clips if clip.speaker))
-        return cls(corpus.origin, speakers, _hashes(corpus), numbered(corpus, speakers))
+        speakers = speakers_of(corpus)
+        return cls(corpus.origin, speakers, clip_hashes(corpus), numbered(corpus, speakers))
 
     def identify(self, corpus: Corpus) -> Int[np.ndarray, " clips"]:
         """Each clip's speaker, or -1. A clip of this corpus is known by its content, however it is named or listed."""
         by_content = dict(zip(self.clip_hashes.tolist(), self.clip_speakers.tolist(), strict=True))
         by_id = numbered(corpus, self.speakers if corpus.origin == self.origin else [])
-        return np.where(by_id >= 0, by_id, [by_content.get(key, -1) for key in _hashes(corpus).tolist()])
+        return np.where(by_id >= 0, by_id, [by_content.get(key, -1) for key in clip_hashes(corpus).tolist()])
+
+
+def speakers_of(corpus: Corpus) -> list[str]:
+    return list(dict.fromkeys(clip.speaker for clip in corpus.clips if clip.speaker))
 
 
 def numbered(corpus: Corpus, speakers: list[str]) -> Int[np.ndarray, " clips"]:
@@ -34,5 +38,5 @@ def numbered(corpus: Corpus, speakers: list[str]) -> Int[np.ndarray, " clips"]:
     return np.array([numbers.get(clip.speaker, -1) for clip in corpus.clips])
 
 
-def _hashes(corpus: Corpus) -> UInt64[np.ndarray, " clips"]:
+def clip_hashes(corpus: Corpus) -> UInt64[np.ndarray, " clips"]:
     return np.frombuffer(b"".join(hashlib.sha256(clip.tobytes()).digest()[:8] for clip in corpus.features), "<u8")

@@ -1,6 +1,5 @@
 """What every reader returns."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 CLASSES = ("neutral", "angry", "happy", "sad")
@@ -8,26 +7,45 @@ CLASSES = ("neutral", "angry", "happy", "sad")
 _SYNONYMS = {
     "neutral": ("neu", "normal", "neutrality"),
     "angry": ("ang", "anger"),
-    "happy": ("hap", "happiness", "joy", "exc", "excited"),  # the paper merges excited into happy
+    "happy": ("hap", "happiness", "joy", "joyful"),
     "sad": ("sadness",),
+    "excited": ("exc", "excitement"),
+    "fear": ("fea", "fearful", "afraid"),
+    "disgust": ("dis", "disgusted"),
+    "surprise": ("sur", "surprised", "pleasant_surprise", "pleasant_surprised"),
+    "frustrated": ("fru", "frustration"),
+    "boredom": ("bored",),
+    **dict.fromkeys(("calm", "contempt", "positive", "negative"), ()),
 }
+EMOTIONS = {word: name for name, words in _SYNONYMS.items() for word in (name, *words)}
+_NO_LABEL = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "unlabeled", "unlabelled")
 
 
 class Clip(NamedTuple):
     file: str  # relative to the corpus
     emotion: str | None = None
     speaker: str | None = None
+    start: float = 0.0  # seconds
+    end: float | None = None
+    excluded: str | None = None  # why it is no part of the corpus proper; `predict` still takes it
 
+    @property
+    def whole(self) -> bool:
+        return not self.start and self.end is None
 
-class Listing(NamedTuple):
-    name: str
-    layout: str
-    root: Path
-    clips: list[Clip]
-    origin: str = ""  # what its speaker ids belong to; those from file names say that themselves
+    @property
+    def id(self) -> str:
+        """The file, and for a part of one its times as a media fragment: `call.wav#t=1.5,3.25`."""
+        times = ",".join(str(time).removesuffix(".0") for time in (self.start, self.end) if time is not None)
+        return printable(self.file if self.whole else f"{self.file}#t={times}")
 
 
 def emotion_name(word: str) -> str | None:
-    """One of `CLASSES` for any usual word for it. Other emotions keep their word."""
-    word = word.strip().casefold()
-    return next((name for name, words in _SYNONYMS.items() if word in words), word or None)
+    """One name for all the usual words for an emotion. Any other word stays as it is."""
+    word = printable(word).strip().casefold()
+    return None if word in _NO_LABEL else EMOTIONS.get(word, word)
+
+
+def printable(text: str) -> str:
+    """Escapes the bytes of a file's name that are not UTF-8, as an archive from another locale leaves them."""
+    return text.encode(errors="backslashreplace").decode()

@@ -8,7 +8,9 @@ from msda.corpora.featured import Corpus
 SYNTHETIC = "synthetic"
 
 
-def synthetic_pair(clips: int = 240, features: int = 48) -> tuple[Corpus, Corpus]:
+def synthetic_pair(
+    clips: int = 240, features: int = 48, names: tuple[str, str] = ("source", "target")
+) -> tuple[Corpus, Corpus]:
     """Four classes that each corpus bends, shifts and scales in its own way, and each speaker shifts again."""
     rng = np.random.default_rng(0)
     shared = rng.normal(scale=0.35, size=(len(CLASSES), features))
@@ -23,4 +25,4 @@ def synthetic_pair(clips: int = 240, features: int = 48) -> tuple[Corpus, Corpus
         listed = [Clip(f"{name}_{i}", CLASSES[labels[i]], f"{name}_{speakers[i]}") for i in range(clips)]
         return Corpus(name, SYNTHETIC, SYNTHETIC, listed, x[:, :, None].astype(np.float32), {})
 
-    return corpus("synthetic_source"), corpus("synthetic_target")
+    return corpus(f"{SYNTHETIC}_{names[0]}"), corpus(f"{SYNTHETIC}_{names[1]}")

@@ -60,7 +60,7 @@ def test_a_clips_prediction_does_not_depend_on_the_others(root, tmp_path):
     )
     np.testing.assert_allclose(together.filter(like="p_").loc["sad1.wav"], alone.filter(like="p_").iloc[0], atol=1e-6)
     assert pd.isna(together["prediction"]["empty.wav"])
-    assert "cannot be read" in together["problem"]["empty.wav"]
+    assert "is empty" in together["problem"]["empty.wav"]
 
 
 @pytest.mark.parametrize("labels", ["shuffled", "absent"])

@@ -12,9 +12,9 @@ from msda import Clips, Recognizer, Task, TrainConfig
 from msda.config import METHODS, TEACHER_PARTS
 from msda.corpora.clips import CLASSES
 from msda.corpora.synthetic import synthetic_pair
-from msda.experiment import clips_of, labels_of
 from msda.methods import NETWORKS
 from msda.methods.teacher import SOURCE_WEIGHT, _refitter
+from msda.pairs import clips_of, labels_of
 
 (SOURCE, LABELS), (TARGET, GOLD) = ((clips_of(c), labels_of(c, CLASSES)) for c in synthetic_pair())
 KINDS = [method for method in METHODS if method == "msda" or method not in NETWORKS]  # the networks share their code

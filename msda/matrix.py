@@ -1,0 +1,105 @@
+"""The command `matrix`: several methods on every ordered pair of corpora."""
+
+import dataclasses
+import datetime
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import pandas as pd
+
+from common import devices, runs
+from common.checkpoints import Checkpoints
+from common.console import say, show_table
+from common.errors import UserError
+from common.tables import write_table
+from msda.config import MatrixConfig, TrainConfig
+from msda.corpora.listing import slug
+from msda.experiment import estimated_seconds, fingerprint, record_of, save_model
+from msda.methods import NETWORKS
+from msda.outcome import Outcome, train
+from msda.pairs import Pair, read_pairs
+from msda.predict import prediction_table
+from msda.scoring import Trial
+
+
+def run_matrix(config: MatrixConfig) -> pd.DataFrame:
+    """Writes the run folder, and returns the rows of its `results.csv`."""
+    pairs, found = read_pairs(config)
+    corpora = {corpus.name: corpus for side in ("source", "target") for corpus in (getattr(p, side) for p in pairs)}
+    data = {name: fingerprint(corpus) for name, corpus in corpora.items()}
+    record = runs.describe("matrix", config, data, pairs[0].target.weights)
+    with runs.claim(config.workdir, record, paths=("corpora",)) as (folder, finished, checkpoints):
+        if not finished:
+            _estimate(config, pairs)
+            trials = _run_trials(config, pairs, folder, checkpoints)
+            if devices.is_writer():
+                _write_results(folder, config, trials, found)
+    results = runs.read_results(folder)
+    _show(results)
+    say(f"Run folder: {folder}")
+    if results["problem"].notna().all():
+        raise UserError("Every model diverged. Lower --learning_rate, and choose a new --workdir.")
+    return results
+
+
+def _run_trials(config: MatrixConfig, pairs: Sequence[Pair], folder: Path, checkpoints: Checkpoints) -> list[Trial]:
+    recipes = {"linear": TrainConfig(method="linear")} | {method: config.training(method) for method in config.method}
+    room = max(len(corpus.clips) for pair in pairs for corpus in (pair.source, pair.target))
+
+    def job(method: str, pair: Pair, own: Checkpoints) -> dict[str, Any]:
+        recognizer, outcome = train(recipes[method], pair, checkpoints=own, room=room)
+        if config.keep_models and outcome.seeds and method in config.method:
+            kept = folder / "models" / f"{slug(pair.source.name)}-{slug(pair.target.name)}-{method}"
+            names = {"source": pair.source.name, "target": pair.target.name} if config.corpora else {}
+            runs.write_record(kept, record_of(dataclasses.replace(recipes[method], **names), pair))  # type: ignore[arg-type]
+            save_model(kept, recognizer, pair.target)
+        return outcome._asdict()
+
+    jobs = {f"{method} from {pair.name}": partial(job, method, pair) for method in recipes for pair in pairs}
+    counter = iter(range(1, len(jobs) + 1))
+    done = devices.spread(jobs, checkpoints, lambda name: say(f"{next(counter)} of {len(jobs)} done: {name}"))
+    return [Trial(pair, {m: Outcome.from_json(done[f"{m} from {pair.name}"]) for m in recipes}) for pair in pairs]
+
+
+def _estimate(config: MatrixConfig, pairs: Sequence[Pair]) -> None:
+    """Times only the largest network, as each one timed costs a compilation."""
+    if not (networks := [method for method in NETWORKS if method in config.method]):
+        return
+    largest = max(networks, key=lambda name: (NETWORKS[name].reads == "hybrid", len(NETWORKS[name].discriminators)))
+    with jax.default_device(devices.own_device()):
+        seconds = estimated_seconds(config.training(largest), pairs[0])
+    sources = sum(len(pair.source.clips) for pair in pairs) / len(pairs[0].source.clips)
+    if seconds:
+        total = round(seconds * sources * len(networks) / min(jax.device_count(), len(pairs) * len(networks)))
+        say(f"Estimated training time: up to {datetime.timedelta(seconds=total)} (h:mm:ss).")
+
+
+def _write_results(folder: Path, config: MatrixConfig, trials: Sequence[Trial], found: Sequence[str]) -> None:
+    from msda import report  # matplotlib is slow to import
+
+    methods, predictions = list(dict.fromkeys(config.method)), []
+    for trial in trials:
+        for method in (name for name in methods if trial.outcomes[name].seeds):
+            table = prediction_table(trial.pair.target, trial.outcomes[method].probabilities, trial.pair.classes)
+            predictions.append(table.assign(**trial.names, method=method))
+    if predictions:
+        write_table(folder / "predictions.csv", pd.concat(predictions))
+    for line in report.diverged(trials):
+        say(line)
+    names = dict.fromkeys(name for trial in trials for name in trial.names.values())
+    report.write(folder, f"Between {', '.join(names)}", config, trials, found)
+    runs.finish(folder, pd.DataFrame(row for trial in trials for m in methods for row in trial.result_rows(m)))
+
+
+def _show(results: pd.DataFrame) -> None:
+    seeds = results[results["seed"] != "ensemble"].dropna(subset="ua")
+    if seeds.empty:
+        say("Nothing is scored.")
+        return
+    means = seeds.pivot_table("ua", ["source", "target"], "method", sort=False, dropna=True)
+    means["linear"] = seeds.groupby(["source", "target"])["linear_ua"].first()
+    table = means[list(dict.fromkeys(["linear", *means.columns]))].reset_index()
+    show_table(f"Mean UA over seeds, with {seeds['features'].iloc[0]} features", table.to_dict("records"), list(table))

@@ -1,0 +1,65 @@
+"""The report of `train` and of `matrix`: the same parts, for one pair or for many."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from common.report import write_report
+from msda import plots, tables
+from msda.config import Recipe
+from msda.published import published
+from msda.scoring import Trial
+
+_SCORES = (
+    "Scores are percentages. UA is the mean recall over classes, and WA the accuracy; ± is the deviation over seeds. "
+    "Chance is a uniform guess, and linear is logistic regression on the same features. Square brackets hold 95% "
+    "intervals of the seeds' mean, from a bootstrap over the target's speakers; they need two or more known speakers. "
+    "Confusion matrices count clips, averaged over the seeds."
+)
+_PUBLISHED = "Rows marked as the paper's are from Zheng, Zheng and Zong (2021). They were not measured here."
+_VIEWS = (
+    "Training saw the target's clips, but never their labels. Embeddings show a random sample of clips on the first "
+    "two principal axes, by corpus and below that by true emotion. They and the attention are the first seed's."
+)
+
+
+def write(folder: Path, title: str, config: Recipe, trials: Sequence[Trial], found: Sequence[str]) -> None:
+    """`found` is the account of the corpora."""
+    scored = [trial for trial in trials if trial.labelled]
+    recipe = f"Preset: {config.preset}. Features: {trials[0].pair.source.extractor}. Seeds: {config.seeds}."
+    if config.preset == "paper":
+        paper = type(config).PRESETS["paper"]
+        changed = [f"--{name}={getattr(config, name)}" for name in paper if getattr(config, name) != paper[name]]
+        changed = [flag for flag in changed if not flag.startswith(("--method", "--seeds"))]
+        recipe += f" Unlike the paper: {' '.join(changed)}." * bool(changed)
+    notes = [recipe, *found, *diverged(trials), *[_SCORES] * bool(scored), _VIEWS]
+    notes += [_PUBLISHED] * any(published(trial.pair) for trial in scored)
+    listed = (tables.score_tables(scored) if scored else {}) | {"Predicted classes": tables.predicted_classes(trials)}
+    figures = {"UA by source and target": plots.heat_map(scored)} if len(scored) > 1 else {}
+    for trial in trials:
+        suffix = f" from {trial.pair.name}" * (len(trials) > 1)
+        figures |= {name + suffix: figure for name, figure in _figures(trial).items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every name in full
+        write_report(folder, title, notes, listed, figures)
+
+
+def diverged(trials: Sequence[Trial]) -> list[str]:
+    return [
+        f"Not scored: {method} from {trial.pair.name}, seed {seed}, {problem}. Lower --learning_rate."
+        for trial in trials
+        for method, outcome in trial.outcomes.items()
+        for seed, problem in outcome.problems
+    ]
+
+
+def _figures(trial: Trial) -> dict[str, Figure]:
+    figures = {"Confusion": plots.confusions(trial)} if trial.labelled else {}
+    if histories := {method: outcome.history for method, outcome in trial.outcomes.items() if outcome.history}:
+        figures["Training"] = plots.training(histories)
+    figures["Embeddings"] = plots.embeddings(trial)
+    if any(outcome.attention is not None for outcome in trial.outcomes.values()):
+        figures["Attention"] = plots.attention(trial)
+    return figures
