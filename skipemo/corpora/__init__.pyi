@@ -1,9 +1,10 @@
-from .generic import read_corpus as read_corpus
-from .generic import read_inputs as read_inputs
-from .generic import write_submission as write_submission
+from .corpus import read_corpus as read_corpus
+from .inputs import read_inputs as read_inputs
+from .recording import Absent as Absent
 from .recording import Clock as Clock
 from .recording import Corpus as Corpus
 from .recording import Modality as Modality
 from .recording import Recording as Recording
 from .recording import Unusable as Unusable
+from .submission import write_submission as write_submission
 from .synthetic import synthetic_corpus as synthetic_corpus

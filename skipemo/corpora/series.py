@@ -1,115 +1,125 @@
-"""Label files, feature tables and audio files as time series."""
+"""A table as a time series."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
-from common.audio import AUDIO_SUFFIXES
 from common.errors import UserError
-from common.features.cache import Extractor, extract
-from common.features.spans import FRAME_SECONDS
-from common.tables import find_column, numbers_of, plain_name, read_table
+from common.tables import find_column, numbers_of, plain_name
+from common.tables.header import Header, find_header
+from common.tables.reading import count_lines, read_blocks
 from skipemo.corpora.recording import Series
 
-_SECONDS = ("time", "timestamp", "frameTime", "onset", "start", "seconds", "time_s", "time_sec", "time_seconds", "t")
-_MILLISECONDS = ("time_ms", "timestamp_ms", "milliseconds", "ms")
-_TIMES = _SECONDS + _MILLISECONDS
-_BOOKKEEPING = ("name", "file", "recording", "id", "index", "frame", "frameIndex", "end", "segment_id", "Instance_name")
+MOST_HOURS = 24
+_SECONDS = ("time_s", "time_sec", "time_seconds", "time_in_seconds", "timestamp_s", "seconds")
+_MILLISECONDS = ("time_ms", "time_msec", "time_in_ms", "timestamp_ms", "milliseconds")
+_PLAIN = ("time", "timestamp", "frameTime")
+_VAGUE = ("onset", "start", "start_time", "ms", "t")  # these are features, once another column is the time
+_TIMES = _PLAIN + _SECONDS + _MILLISECONDS + _VAGUE
+_BOOKKEEPING = (
+    *("name", "Instance_name", "file", "recording", "id", "index", "class"),
+    *("frame", "frameIndex", "frameLength", "end", "end_time", "segment_id"),
+    *("note", "notes", "comment", "comments", "remark", "remarks"),  # empty in some files, and text in others
+)
+_LONGEST_PLAIN_STEP = 10  # a longer step is more likely in milliseconds than in seconds
 
 
-def read_labels(path: Path, targets: Sequence[str]) -> Series:
-    table = read_table(path, _TIMES)
-    columns = []
-    for target in targets:
-        if (column := find_column(table, [target])) is None:
-            choices = ", ".join(_value_columns(table))
-            raise UserError(f"{path} has no column {target!r}. Set --target to one of: {choices}.")
-        columns.append(column)
-    return _series(path, table, columns)
+class Rows(NamedTuple):
+    """As they stand in the file. Times are in its own unit."""
+
+    lines: Int[np.ndarray, " rows"]
+    times: Float[np.ndarray, " rows"]
+    values: Float[np.ndarray, "rows columns"]
+    columns: tuple[str, ...]
 
 
-def read_features(paths: Sequence[Path], extractor: Callable[[], Extractor]) -> list[Series | UserError]:
-    """Each file's features, or the reason why it has none. `extractor` is only made if there is audio."""
-    audio = [path for path in paths if is_audio(path)]
-    extracted = dict(zip(audio, extract(extractor(), audio), strict=True)) if audio else {}
-
-    def one(path: Path) -> Series | UserError:
-        if path in extracted:
-            values = extracted[path]
-            if isinstance(values, UserError):
-                return values
-            return Series(path, np.arange(len(values)) * FRAME_SECONDS, values, ())
-        try:
-            table = read_table(path, _TIMES)
-            series = _series(path, table, [name for name in _value_columns(table) if not _is_prose(table[name])])
-        except UserError as error:
-            return error
-        return series if np.isfinite(series.values).any() else UserError(f"{path} has times but no features. Add some.")
-
-    return [one(path) for path in paths]
+def timed_header(path: Path) -> Header:
+    """AVEC's and openSMILE's tables may have no header. Their rows start with a name and a time."""
+    return find_header(path, _TIMES, assumed=("name", "time"))
 
 
-def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in AUDIO_SUFFIXES
+def value_columns(header: Header) -> list[str]:
+    others = {plain_name(name) for name in (*_PLAIN, *_SECONDS, *_MILLISECONDS, *_BOOKKEEPING)}
+    time = find_column(header.names, _TIMES)
+    return [name for name in header.names if name and name != time and plain_name(name) not in others]
 
 
-def with_columns(series: Series, columns: Sequence[str]) -> Series:
-    """Orders a table's columns like the training set's. They match by name, in any letter case that is unambiguous."""
-    if series.columns == tuple(columns):
-        return series
-    if not columns or not series.columns:
-        wanted, found = ("feature tables", "audio") if columns else ("audio", "a table")
-        raise UserError(f"{series.path} is {found}, but the training data is {wanted}. Use one kind for both.")
-    places = {name.casefold(): i for i, name in enumerate(series.columns)}
-    if len(places) < len(series.columns):  # OpenFace has both x_0 and X_0
-        places = {}
-    order = [series.columns.index(name) if name in series.columns else places.get(name.casefold()) for name in columns]
-    if None in order or len(series.columns) != len(columns):
-        odd = (
-            columns[order.index(None)]
-            if None in order
-            else next(c for i, c in enumerate(series.columns) if i not in order)
-        )
+def without_prose(table: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    """Drops remarks beside the features. One cell that is a number is enough to hold the rest to that."""
+    number = r"(?i)\W*(\d[\d.,]*(e\W?\d+)?\W*\w{0,3}|inf|true|false)\s*"
+    text = table.select_dtypes(exclude=["number", "bool"])
+    likely = text.iloc[:1].astype(str).to_numpy(object).ravel()  # spares a pass over columns of decimal commas
+    doubtful = text.loc[:, ~pd.Series(likely, dtype=str).str.fullmatch(number, na=False).to_numpy(bool)]
+    prose = {name for name, cells in doubtful.items() if not cells.dropna().astype(str).str.fullmatch(number).any()}
+    return [name for name in columns if name not in prose]
+
+
+def read_rows(header: Header, columns: Callable[[pd.DataFrame], Sequence[str]], dtype: type = np.float32) -> Rows:
+    """Fills one array block by block. `columns` chooses from the first block."""
+    path, time, most = header.path, find_column(header.names, _TIMES), count_lines(header)
+    assert time is not None  # timed_header found the header by it
+    rows, stop = None, 0
+    for block in read_blocks(header):
+        if rows is None:
+            names = tuple(columns(block))
+            rows = Rows(np.empty(most, int), np.empty(most), np.empty((most, len(names)), dtype), names)
+        if block[time].dtype.kind == "O" and block[time].astype(str).str.contains(":|days").any():
+            block = block.assign(**{time: _seconds_of(path, block[time])})
+        numbers = numbers_of(path, block, [time, *rows.columns])
+        start, stop = stop, stop + len(block)
+        rows.lines[start:stop], rows.times[start:stop] = block.index, numbers[:, 0]
+        rows.values[start:stop] = numbers[:, 1:]
+    assert rows is not None  # read_blocks refuses a table without rows
+    return Rows(rows.lines[:stop], rows.times[:stop], rows.values[:stop], rows.columns)
+
+
+def _seconds_of(path: Path, column: pd.Series) -> pd.Series:
+    """From `0 days 00:01:02.5`, as pandas writes a duration, or `00:01:02.5`."""
+    cells = column.astype(str).str.strip()
+    durations = cells.where(cells.str.fullmatch(r"\d+ days?|(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?"))
+    seconds = pd.to_timedelta(durations, errors="coerce").dt.total_seconds()
+    if len(wrong := column[seconds.isna() & column.notna()]):
+        raise UserError(f"{path}, line {wrong.index[0]}: {wrong.iloc[0]!r} is not a time. Write seconds or hh:mm:ss.")
+    return seconds
+
+
+def as_series(header: Header, rows: Rows) -> Series:
+    """Sorts the rows, drops exact repeats, and turns the times into seconds."""
+    path, (lines, times, values, columns) = header.path, rows
+    if np.isnan(times).any():
+        raise UserError(f"{path}, line {lines[np.isnan(times)][0]}: the time is missing. Add it, or remove the row.")
+    if (np.diff(times) <= 0).any():
+        times, kept, places = np.unique(times, return_index=True, return_inverse=True)
+        for row in np.flatnonzero(kept[places] != np.arange(len(places))):
+            if not np.array_equal(values[row], values[first := kept[places[row]]], equal_nan=True):
+                raise UserError(
+                    f"{path}, lines {lines[first]} and {lines[row]}: one time has two different rows. Keep one "
+                    "recording in a file and one row for a time, or write the times with more decimals."
+                )
+        values = values[kept]
+    times = times / _per_second(header, times)
+    if times[-1] - times[0] > MOST_HOURS * 3600:
         raise UserError(
-            f"{series.path} has {len(series.columns)} features and the training data {len(columns)}; only one of "
-            f"them has {odd!r}. Extract the same features for both."
+            f"{path} runs from {times[0]:g} to {times[-1]:g} s, and the limit is {MOST_HOURS} hours. "
+            "Split it, or name its time column time_ms if it holds milliseconds."
         )
-    return series._replace(values=series.values[:, np.array(order)], columns=tuple(columns))
+    return Series(path, times, values, columns)
 
 
-def _value_columns(table: pd.DataFrame) -> list[str]:
-    # One-letter and unit names may be features, once another column is the time.
-    others = {plain_name(name) for name in (*_SECONDS[:3], *_MILLISECONDS[:2], *_BOOKKEEPING)}
-    time = find_column(table, _TIMES)
-    return [name for name in table.columns if name != time and plain_name(name) not in others]
-
-
-def _is_prose(column: pd.Series) -> bool:
-    """Remarks beside the features. One cell that starts like a number is enough to hold the rest to that."""
-    if pd.api.types.is_numeric_dtype(column):
-        return False
-    return not column.dropna().astype(str).str.match(r"(?i)\W*(\d|\?|nan|inf|true|false)").any()
-
-
-def _series(path: Path, table: pd.DataFrame, columns: Sequence[str]) -> Series:
-    time = find_column(table, _TIMES)
-    assert time is not None  # read_table found the header by it
-    numbers = numbers_of(path, table, [time, *columns])
-    if np.isnan(numbers[:, 0]).any():
-        raise UserError(
-            f"{path}, line {table.index[np.isnan(numbers[:, 0])][0]}: the time is missing. Add it, or remove the row."
-        )
-    order = np.argsort(numbers[:, 0], kind="stable")
-    numbers = numbers[order]
-    repeats = np.flatnonzero(np.diff(numbers[:, 0]) == 0) + 1
-    for row in repeats:
-        if not np.array_equal(numbers[row], numbers[row - 1], equal_nan=True):
-            raise UserError(
-                f"{path}, lines {table.index[order[row - 1]]} and {table.index[order[row]]}: one time has two "
-                "different rows. Keep one, or write the times with more decimals."
-            )
-    numbers = np.delete(numbers, repeats, axis=0)
-    unit = 1 if find_column(table, _SECONDS) else 1000
-    return Series(path, numbers[:, 0] / unit, numbers[:, 1:], tuple(columns))
+def _per_second(header: Header, times: Float[np.ndarray, " rows"]) -> int:
+    time = find_column(header.names, _TIMES) or ""
+    if find_column([time], (*_MILLISECONDS, "ms")):
+        return 1000
+    step = np.median(np.diff(times)) if len(times) > 1 else 0
+    if step < _LONGEST_PLAIN_STEP or find_column([time], _SECONDS):
+        return 1
+    if find_column(header.names, ["segment_id"]):  # MuSe's tables
+        return 1000
+    raise UserError(
+        f"{header.path}: {time!r} steps by {step:g}, which looks like milliseconds. "
+        "Name the column time_ms if it is, or time_s if it holds seconds."
+    )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from common.errors import UserError
-from skipemo.corpora.recording import Clock, Corpus, Modality, Recording
+from skipemo.corpora.recording import Absent, Clock, Corpus, Modality, Recording
 
 _TARGETS = ("arousal", "valence")
 _WIDTHS = {"audio": 12, "visual": 8}
@@ -13,7 +12,7 @@ def synthetic_corpus(modalities: tuple[str, ...], targets: tuple[str, ...]) -> C
     """Two slowly drifting moods, seen through noisy mixtures, at 10 frames a second."""
     for flag, asked, known in (("modality", modalities, _WIDTHS), ("target", targets, _TARGETS)):
         if unknown := [name for name in asked if name.lower() not in known]:
-            raise UserError(f"The synthetic corpus has no {unknown[0]!r}. Set --{flag} to {' or '.join(known)}.")
+            raise Absent(f"The synthetic corpus has no {unknown[0]!r}. Set --{flag} to {' or '.join(known)}.")
     rngs = {name: np.random.default_rng(seed) for seed, name in enumerate(_WIDTHS)}
     mixtures = {name: rngs[name].normal(size=(2, width)) for name, width in _WIDTHS.items()}
     rng = rngs["audio"]

@@ -43,7 +43,7 @@ def test_missing_and_infinite_values_become_nan(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no header"),
+        ("", "is empty"),
         ("0,0.5\n", "no header"),
         ("time,arousal\n", "no rows"),
         ("time,arousal\n0,0.5\n\n1,high\n", "line 4: 'high'"),

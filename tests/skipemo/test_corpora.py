@@ -48,7 +48,7 @@ def test_rounded_times_keep_their_own_frames(tmp_path, period, start, digits):
         ({"labels__train_1": LABELS + "3,0.9\n"}, "lines 4 and 5"),
         ({"labels__train_1": "time,arousal\n1000,1\n2000,2\n3000,2\n"}, "milliseconds"),
         ({"audio__train_1": "time,a\n0,1\n1000,2\n3000,2\n"}, "milliseconds"),
-        ({"labels__dev": LABELS, "audio__dev": "time,a,c\n1,1,1\n"}, "only one of them has 'b'"),
+        ({"labels__dev": LABELS, "audio__dev": "time,a,c\n1,1,1\n3,1,1\n"}, "only one of them has 'b'"),
         ({"labels__dev": "time,arousal\n1,1\n1.5,2\n", "audio__dev": FEATURES}, "every 0.5 s"),
     ],
 )

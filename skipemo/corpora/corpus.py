@@ -1,0 +1,153 @@
+"""A corpus of any layout, for training."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from common.console import say
+from common.errors import UserError
+from common.features import frame_extractor
+from common.tables import find_column
+from skipemo.corpora.clock import clock_of, fuse
+from skipemo.corpora.features import read_features, with_columns
+from skipemo.corpora.folders import FEATURE_SUFFIXES, files_by_id
+from skipemo.corpora.labels import label_files, read_labels
+from skipemo.corpora.layouts import Layout, feature_choices, feature_folder, recognise
+from skipemo.corpora.recording import Absent, Clock, Corpus, Modality, Recording, Series, Unusable
+from skipemo.corpora.splits import Roll, partition_file, roll_of
+
+
+def read_corpus(
+    root: Path, modalities: tuple[str, ...], targets: tuple[str, ...], feature_set: str, frame_rate: float | None = None
+) -> Corpus:
+    """Fuses the `modalities` on the labels' clock. Unusable training and test recordings are left out by name."""
+    root, layout = _corpus_at(root, modalities[0])
+    label_paths = label_files(root, layout, targets)
+    folders = [_folder_of(root, layout, modality, targets[0]) for modality in modalities]
+    feature_paths = [files_by_id(folder, FEATURE_SUFFIXES) for folder in folders]
+    roll = roll_of(root, [*feature_paths, {key: paths[0] for key, paths in label_paths.items()}])
+    labels: dict[str, Series] = {}
+
+    def label(key: str) -> None:
+        known = next((paths[key] for paths in feature_paths if key in paths), label_paths.get(key, [None])[0])
+        if known is None:
+            raise UserError(f"{partition_file(root)} lists {key}, which has no files. Add them, or remove its row.")
+        for folder, paths in zip(folders, feature_paths, strict=True):
+            if key not in paths:
+                raise UserError(f"{known} has no features in {folder}. Add them, or remove the recording.")
+        if key in label_paths:
+            labels[key] = read_labels(label_paths[key], targets, layout)
+        if roll.splits[key] != "test":
+            if key not in labels:
+                raise UserError(f"{known} has no labels in {root}. Add them, or make it a test recording.")
+            if (empty := np.isnan(labels[key].values).all(axis=0)).any():
+                raise UserError(
+                    f"{labels[key].path} has no value of {targets[empty.argmax()]}. Add some, or remove it."
+                )
+        if key in labels:
+            clock_of(labels[key])
+
+    roll.each(label)
+    clock = _shared_clock(roll, labels)
+    _check_varied(root, targets, roll, labels)
+
+    extractor, found = cache(partial(frame_extractor, feature_set)), []
+    parts: dict[str, list[Series]] = {key: [] for key in roll.in_use()}
+    for name, folder, paths in zip(modalities, folders, feature_paths, strict=True):
+        read = read_features({key: paths[key] for key in roll.in_use()}, labels, extractor, clock, frame_rate)
+        first = _add_modality(roll, read, parts)
+        place = folder.relative_to(root) if folder.is_relative_to(root) else folder
+        found.append(Modality(name, place.as_posix(), first.values.shape[1], first.columns))
+    recordings: dict[str, Recording] = {}
+    roll.each(
+        lambda key: recordings.update({key: fuse(roll.names[key], parts.pop(key), labels.get(key), clock.period)})
+    )
+    _check_varied(root, targets, roll, labels)
+    train, devel, test = ([recordings[key] for key in roll.in_use(split)] for split in ("train", "devel", "test"))
+    _check_no_leak(root, targets, found, train, clock)
+
+    left_out = tuple(Unusable(roll.names[key], str(problem)) for key, problem in roll.problems.items())
+    for name, problem in left_out:
+        say(f"Left out {name}: {problem}")
+    if left_out:
+        say(f"Left out {len(left_out)} of {len(roll.splits)} recordings.")
+    weights = None if all(modality.columns for modality in found) else extractor().weights
+    return Corpus(train, devel, test, clock, tuple(found), layout.name, weights, left_out=left_out, root=root)
+
+
+def _corpus_at(given: Path, modality: str) -> tuple[Path, Layout]:
+    if not given.is_dir():
+        raise UserError(f"{given} is not a folder. Name the corpus's folder.")
+    if (found := recognise(given)) is None:
+        raise UserError(f"{given} has no labels folder with tables. Put labels/<id>.csv beside {modality}/<id>.*.")
+    return found
+
+
+def _folder_of(root: Path, layout: Layout, modality: str, target: str) -> Path:
+    if folder := feature_folder(root, layout, [modality], target):
+        return folder
+    choices = ", ".join(feature_choices(root, layout, target))
+    cure = f"Set --modality to one of: {choices}" if choices else "Add that folder, with audio or feature tables"
+    raise Absent(f"{root} has no features in {modality!r}. {cure}.")
+
+
+def _shared_clock(roll: Roll, labels: Mapping[str, Series]) -> Clock:
+    """The clock of most training labels."""
+    clocks = {key: clock_of(labels[key]) for key in roll.in_use() if key in labels}
+    middle = np.quantile([clocks[key].period for key in roll.in_use("train")], 0.5, method="lower")
+    fitting = {key for key, clock in clocks.items() if abs(clock.period / middle - 1) <= 0.01}
+    first = next(key for key in roll.in_use("train") if key in fitting)
+
+    def check(key: str) -> None:
+        if key in clocks and key not in fitting:
+            raise UserError(
+                f"{labels[key].path} has a label every {clocks[key].period:g} s, but {labels[first].path} every "
+                f"{clocks[first].period:g} s. Give all labels one rate."
+            )
+
+    roll.each(check)
+    return clocks[first]
+
+
+def _add_modality(roll: Roll, read: dict[str, Series | UserError], parts: Mapping[str, list[Series]]) -> Series:
+    """Appends each recording's series, with the columns of most training recordings. Returns one of those."""
+    training = [series for key in roll.in_use("train") if isinstance(series := read[key], Series)]
+    kinds = [frozenset(name.casefold() for name in series.columns) for series in training]
+    first = training[kinds.index(Counter(kinds).most_common(1)[0][0])] if training else None
+
+    def add(key: str) -> None:
+        if isinstance(series := read.pop(key), UserError):
+            raise series
+        parts[key].append(with_columns(series, (first or series).columns))
+
+    roll.each(add)
+    assert first is not None  # or no training recording was left
+    return first
+
+
+def _check_varied(root: Path, targets: Sequence[str], roll: Roll, labels: Mapping[str, Series]) -> None:
+    """A constant can be neither learned nor scored by CCC."""
+    for split, word in (("train", "training"), ("devel", "development")):
+        if keys := roll.in_use(split):
+            for target, values in zip(targets, np.concatenate([labels[key].values for key in keys]).T, strict=True):
+                if np.nanmin(values) == np.nanmax(values):
+                    raise UserError(f"{target} never varies in the {word} labels of {root}. Choose another --target.")
+
+
+def _check_no_leak(
+    root: Path, targets: Sequence[str], modalities: Sequence[Modality], train: Sequence[Recording], clock: Clock
+) -> None:
+    """A table that was saved with its labels would score perfectly. Another model's estimate may share their name."""
+    start, recording = 0, train[0]
+    for modality in modalities:
+        for target, truth in zip(targets, recording.frame_labels(clock.period).T, strict=True):
+            if column := find_column(modality.columns, [target]):
+                feature = recording.features[:, start + modality.columns.index(column)]
+                if np.mean(np.isclose(feature, truth, atol=1e-3)) > 0.9 * np.mean(~np.isnan(truth)):
+                    raise UserError(
+                        f"The tables in {root / modality.folder} hold the labels, as {column!r}. Remove that column."
+                    )
+        start += modality.width

@@ -1,0 +1,89 @@
+"""Recordings to predict: a file, a folder or a corpus."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from common.audio import AUDIO_SUFFIXES
+from common.console import say
+from common.errors import UserError
+from common.features.extractor import Extractor
+from common.tables import TABLE_SUFFIXES
+from skipemo.corpora.clock import fuse
+from skipemo.corpora.features import is_audio, read_features, with_columns
+from skipemo.corpora.folders import data_files, key_of
+from skipemo.corpora.labels import label_files, read_labels
+from skipemo.corpora.layouts import GENERIC, Layout, feature_folder, recognise
+from skipemo.corpora.recording import Clock, Modality, Recording, Series, Unusable
+
+
+def read_inputs(
+    path: Path,
+    modalities: tuple[Modality, ...],
+    targets: tuple[str, ...],
+    extractor: Callable[[], Extractor],
+    clock: Clock,
+    frame_rate: float | None = None,
+) -> list[Recording | Unusable]:
+    """One item for each recording. A corpus's labels, where they can be read, give their times to the predictions."""
+    corpus = recognise(path) if path.is_dir() else None
+    root, layout = corpus or (path, GENERIC)
+    needs_folder = corpus is not None or len(modalities) > 1
+    named = [_files_of(root, layout, modality, targets[0], needs_folder) for modality in modalities]
+    names = {key_of(name): name for files in named for name in files}
+    labels = _labels_of(root, layout, targets, names) if corpus else {}
+
+    read, extractor = [], cache(extractor)
+    for modality, files in zip(modalities, named, strict=True):
+        if modality.columns and (audio := next(filter(is_audio, files.values()), None)):
+            raise UserError(f"{audio} is audio, but the model was trained on feature tables. Give it such a table.")
+        paths = {key_of(name): file for name, file in files.items()}
+        read.append(read_features(paths, labels, extractor, clock, frame_rate))
+
+    def one(key: str) -> Recording | Unusable:
+        try:
+            parts = []
+            for modality, own in zip(modalities, read, strict=True):
+                series = own.pop(key, UserError(f"{root} has no {modality.name} features of {names[key]}. Add them."))
+                if isinstance(series, UserError):
+                    raise series
+                parts.append(with_columns(series, modality.columns))
+            return fuse(names[key], parts, labels.get(key), clock.period)
+        except UserError as error:
+            return Unusable(names[key], str(error))
+
+    return [one(key) for key in names]
+
+
+def _files_of(root: Path, layout: Layout, modality: Modality, target: str, needs_folder: bool) -> dict[str, Path]:
+    """By recording's name: the file's stem or, if stems repeat, its path."""
+    # An absolute path names the training data, and not this input.
+    places = [place for place in (modality.folder, modality.name) if ".." not in place and not Path(place).anchor]
+    places += [Path(modality.folder).name] if not places else []
+    suffixes = TABLE_SUFFIXES if modality.columns else AUDIO_SUFFIXES
+    folder = feature_folder(root, layout, places, target, suffixes) if root.is_dir() else None
+    if folder is None and needs_folder:
+        raise UserError(f"{root} has no folder {places[0]!r} of features. Name a folder with one for each modality.")
+    folder = folder or root
+    paths = data_files(folder, suffixes) if folder.is_dir() else [folder]
+    if not paths:
+        raise UserError(f"{folder} has no {'feature tables' if modality.columns else 'audio'}, which this model reads.")
+    unique = len({key_of(file.stem) for file in paths}) == len(paths)
+    return {file.stem if unique else file.relative_to(folder).as_posix(): file for file in paths}
+
+
+def _labels_of(root: Path, layout: Layout, targets: tuple[str, ...], names: dict[str, str]) -> dict[str, Series]:
+    """A prediction needs no labels, so it goes on without those that cannot be read."""
+    labels, problems = {}, []
+    try:
+        files = label_files(root, layout, targets)
+    except UserError as error:
+        files, problems = {}, [error]
+    for key in [key for key in names if key in files]:
+        try:
+            labels[key] = read_labels(files[key], targets, layout)
+        except UserError as error:
+            problems.append(error)
+    if problems:
+        say(f"Where labels cannot be read, every frame is predicted. {problems[0]}")
+    return labels
