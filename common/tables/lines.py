@@ -24,7 +24,7 @@ def lines_of(path: Path) -> Iterator[str]:
                         f"{path} has a line of over {_LONGEST_LINE:,} characters. "
                         f"Give each row a line, with at most {MOST_COLUMNS:,} columns."
                     )
-                yield line
+                yield line.replace("\0", "")  # fixed-width exports pad with NUL
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:

@@ -37,6 +37,7 @@ def _parse(path: Path, table: pd.DataFrame, has_points: bool) -> Float[np.ndarra
         row, column = divmod(wrong[0], table.shape[1])
         raise UserError(
             f"{path}, line {table.index[row]}: {written[wrong[0]][:40]!r} in column {table.columns[column]!r} is not a "
-            "number. Write plain numbers with one kind of decimal mark, or remove the row or column."
+            "number. Write plain numbers, with one kind of decimal mark in the file and no thousands separators or "
+            "units, or remove the row or column."
         )
     return numbers.reshape(table.shape)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from common.errors import UserError
-from common.tables.header import Header, find_header
+from common.tables.header import Header, find_column, find_header
 from common.tables.lines import MOST_CELLS, MOST_ROWS, check_size, lines_of
 from common.tables.numbers import MISSING
 
@@ -28,7 +28,11 @@ def read_table(path: Path, keys: Sequence[str], as_text: bool = False) -> pd.Dat
     """
     header = find_header(path, keys)
     check_size(path, _MOST_WHOLE_BYTES)
-    return next(read_blocks(header, count_lines(header), as_text))
+    table = next(read_blocks(header, count_lines(header), as_text))
+    if as_text:  # an accent has two spellings. Keys keep theirs, as they may name files
+        for name in table.columns.drop(find_column(table, keys)):
+            table[name] = table[name].str.normalize("NFC")
+    return table
 
 
 def count_lines(header: Header) -> int:

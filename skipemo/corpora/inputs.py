@@ -1,7 +1,6 @@
 """Recordings to predict: a file, a folder or a corpus."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from common.audio import AUDIO_SUFFIXES
@@ -33,7 +32,7 @@ def read_inputs(
     names = {key_of(name): name for files in named for name in files}
     labels = _labels_of(root, layout, targets, names) if corpus else {}
 
-    read, extractor = [], cache(extractor)
+    read = []
     for modality, files in zip(modalities, named, strict=True):
         if modality.columns and (audio := next(filter(is_audio, files.values()), None)):
             raise UserError(f"{audio} is audio, but the model was trained on feature tables. Give it such a table.")

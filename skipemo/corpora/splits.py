@@ -48,6 +48,7 @@ def roll_of(root: Path, folders: Sequence[Mapping[str, Path]]) -> Roll:
     for key in [key for key in files if key not in splits]:
         cause = f"{partition} does not list it" if partition else "its name does not start with train, devel or test"
         say(f"Passed over {files[key]}: {cause}.")
+    splits = {key: splits[key] for key in (*files, *splits) if key in splits}  # in the order of the files
     return Roll(splits, {key: files[key].stem if key in files else key for key in splits})
 
 
