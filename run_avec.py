@@ -2,6 +2,7 @@
 """Tracks arousal or valence over long recordings with a skip RNN.
 
   run_avec.py train   --data=DIR --modality=audio --target=arousal --workdir=DIR
+  run_avec.py sweep   --data=DIR --preset=paper --workdir=DIR
   run_avec.py predict --model=WORKDIR --input=FILE|DIR --output=FILE.csv
   run_avec.py bench   --workdir=DIR
 
@@ -16,6 +17,7 @@ def main() -> None:
     # The lambdas put off importing JAX until the flags are known to be right.
     commands = {
         "train": Command(skipemo.TrainConfig, lambda config: skipemo.run_training(config)),
+        "sweep": Command(skipemo.SweepConfig, lambda config: skipemo.run_sweep(config), distributed=True),
         "predict": Command(skipemo.PredictConfig, lambda config: skipemo.run_prediction(config)),
         "bench": Command(skipemo.BenchConfig, lambda config: skipemo.run_bench(config)),
     }

@@ -14,23 +14,24 @@ import numpy as np
 
 from skipemo import Tracker
 from skipemo.centring import Centring
-from skipemo.corpora.generic import read_corpus
-from skipemo.corpora.recording import Recording
+from skipemo.corpora import Recording, read_corpus
 from skipemo.scoring import pooled_ccc
 
 
 def single_moods(recording, period):
-    labels = recording.frame_labels(period)
+    labels = recording.frame_labels(period)[:, 0]
     levels, counts = np.unique(labels, return_counts=True)
     for level in levels[counts * period >= 10]:
         times = np.arange(np.sum(labels == level)) * period
-        yield Recording(recording.name, times, recording.features[labels == level], times, np.full(len(times), level))
+        yield Recording(
+            recording.name, times, recording.features[labels == level], times, np.full((len(times), 1), level)
+        )
 
 
 if __name__ == "__main__":
     tracker = Tracker.load(sys.argv[1])
     config, frontend = tracker.config, tracker.frontend
-    corpus = read_corpus(Path(sys.argv[2]), config.modality, config.target, config.features)
+    corpus = read_corpus(Path(sys.argv[2]), config.modalities, config.targets, config.features)
     moods = [mood for recording in corpus.devel for mood in single_moods(recording, corpus.clock.period)]
     centrings = {"the run's": frontend.centring, "none": None, "always": Centring(1e6 * frontend.centring.probe)}
     for name, centring in centrings.items():

@@ -20,10 +20,13 @@ def train(seeds):
 
     case = Case(batch=34)
     trainer, data = case.trainer(), record(*jax.device_get(case.data()[:2]), (case.batch + 1) * case.frames)
-    members = [case.member()._replace(learning_rate=case.member().budget) for _ in range(seeds)]  # 0 holds the rate
-    train_packed(trainer, members, data, 1, lambda *_: None)  # compiles
+    member = case.member()
+    members = [
+        member._replace(knobs=member.knobs._replace(learning_rate=member.knobs.budget))
+    ] * seeds  # 0 holds the rate
+    train_packed(trainer, members, data, 1)  # compiles
     start = time.perf_counter()
-    train_packed(trainer, members, data, EPOCHS, lambda *_: None)
+    train_packed(trainer, members, data, EPOCHS)
     return time.perf_counter() - start
 
 

@@ -17,7 +17,11 @@ def resampled(
     One group says nothing about others, and gives NaN.
     """
     groups = len(totals)
-    counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), DRAWS)
+    counts = (
+        np.random.default_rng(0).multinomial(groups, np.ones(groups) / groups, DRAWS)
+        if groups
+        else np.zeros((DRAWS, 0))
+    )
     return score(np.tensordot(counts, totals, 1)) + (0 if groups > 1 else np.nan)
 
 

@@ -31,9 +31,15 @@ def show_table(title: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances a bar. Nothing is drawn outside a terminal."""
+def progress(description: str, total: int, logged: bool = False) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar. Outside a terminal, each advance is a line if `logged`."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal) as bar:
         task = bar.add_task(description, total=total)
-        yield lambda done: bar.advance(task, done)
+
+        def advance(done: int) -> None:
+            bar.advance(task, done)
+            if logged and not _console.is_terminal:
+                say(f"{description}: {bar.tasks[0].completed:.0f} of {total} done.")
+
+        yield advance

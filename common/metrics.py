@@ -26,6 +26,31 @@ def ccc(prediction: Float[ArrayLike, "*frames"], gold: Float[ArrayLike, "*frames
     return 2 * (p * g).sum() / count / xp.where(spread == 0, 1, spread)
 
 
+def moments_of(
+    prediction: Float[ArrayLike, "*batch frames"], gold: Float[ArrayLike, "*batch frames"]
+) -> Float[np.ndarray, "*batch 6"]:
+    """The sums of `1, p, g, p^2, g^2, p g` over the frames where `gold` is not NaN. They add up across recordings."""
+    known = ~np.isnan(np.asarray(gold, float))
+    p, g = (np.where(known, np.asarray(a, float), 0) for a in (prediction, gold))
+    return np.stack([term.sum(axis=-1) for term in (known, p, g, p * p, g * g, p * g)], axis=-1)
+
+
+def ccc_of_moments(moments: Float[np.ndarray, "*batch 6"], avec: bool = False) -> Float[np.ndarray, "*batch"]:
+    """`ccc` from `moments_of`, or NaN for no frames.
+
+    With `avec`, the variances are divided by N - 1 and the covariance by N, as in the scorers of AVEC 2017 to 2019.
+    """
+    count = np.where(moments[..., 0] > avec, moments[..., 0], np.nan)
+    p, g, pp, gg, pg = np.moveaxis(moments[..., 1:], -1, 0) / count
+    spread = (pp - p * p + gg - g * g) * count / (count - avec) + (p - g) ** 2
+    return 2 * (pg - p * g) / np.where(spread <= 1e-12 * (pp + gg), np.inf, spread)
+
+
+def avec_ccc(prediction: Float[ArrayLike, " frames"], gold: Float[ArrayLike, " frames"]) -> float:
+    """The official AVEC scorer's variant of `ccc`. A perfect prediction gets `(N - 1) / N`."""
+    return float(ccc_of_moments(moments_of(prediction, gold), avec=True))
+
+
 def unweighted_accuracy(prediction: Int[ArrayLike, " clips"], gold: Int[ArrayLike, " clips"]) -> float:
     """UA: the mean recall over the classes that occur in `gold`."""
     prediction, gold = np.asarray(prediction), np.asarray(gold)

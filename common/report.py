@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -14,13 +15,19 @@ from common.console import cell_text
 from common.tables import write_table
 
 
-def new_figure(rows: int = 1, columns: int = 1, height: float = 2.8, **shared: bool) -> tuple[Figure, list]:
+def new_figure(rows: int = 1, columns: int = 1, height: float = 2.8, **shared: Any) -> tuple[Figure, list]:
     """A figure of the page's width, and its axes in reading order."""
     figure = Figure(figsize=(10, height * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())  # type: ignore[call-overload]
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
     for axis in axes:
         axis.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def shared_legend(figure: Figure, axes: Sequence[Any], **options: Any) -> None:
+    """One legend above all the panels."""
+    handles = {label: handle for axis in axes for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)}
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=6, frameon=False, **options)
 
 
 def literal(text: str) -> str:

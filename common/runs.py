@@ -101,6 +101,7 @@ def claim(workdir: str | None, record: Mapping[str, Any], paths: Iterable[str]) 
             raise UserError(f"{folder} was refused. The first process says why.")
         if state == _FINISHED:
             say(f"{folder} already holds this run.")
+            shutil.rmtree(_progress(folder), ignore_errors=True)  # in case it was killed while clearing up
         elif (progress := _progress(folder)).exists():
             say(f"Carrying on from {progress}.")
         elif not workdir:

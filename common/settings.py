@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,17 @@ def setting(
     return dataclasses.field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
 
 
+def _plain(value: Any) -> Any:
+    """Paths and NumPy's scalars, as JSON can hold them."""
+    return str(value) if hasattr(value, "__fspath__") else value.item() if hasattr(value, "item") else value
+
+
+def listed(settings: type, name: str, default: tuple, help: str) -> Any:
+    """A list of values, each held to the rules of the field `name` of `settings`."""
+    rules = next(field.metadata for field in dataclasses.fields(settings) if field.name == name)
+    return dataclasses.field(default=default, metadata={**rules, "help": help})
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -21,8 +33,9 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, rule = getattr(self, field.name), field.metadata
-            if hasattr(value, "__fspath__"):
-                object.__setattr__(self, field.name, str(value))
+            if typing.get_origin(field.type) is tuple:  # a list or one value will do, and a repeat counts once
+                value = tuple(dict.fromkeys(map(_plain, value if isinstance(value, tuple | list) else [value])))
+            object.__setattr__(self, field.name, value := _plain(value))
             for item in value if isinstance(value, tuple) else [value]:
                 if rule["choices"] and (item, field.default) != (None, None) and item not in rule["choices"]:
                     raise UserError(f"--{field.name}={item} is not known. Choose from: {', '.join(rule['choices'])}.")

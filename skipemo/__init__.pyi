@@ -1,12 +1,15 @@
 from .bench import run_bench as run_bench
 from .config import BenchConfig as BenchConfig
 from .config import PredictConfig as PredictConfig
+from .config import SweepConfig as SweepConfig
 from .config import TrainConfig as TrainConfig
 from .context import apply_context as apply_context
 from .engines.scan import SkipOutput as SkipOutput
-from .experiment import run_prediction as run_prediction
 from .experiment import run_training as run_training
 from .gate import Carry as Carry
 from .gate import binarize as binarize
+from .predict import run_prediction as run_prediction
 from .rnn import SkipRNN as SkipRNN
+from .stream import Stream as Stream
+from .sweep import run_sweep as run_sweep
 from .tracker import Tracker as Tracker

@@ -19,25 +19,29 @@ class Centring(NamedTuple):
 
     The swing is the variance over time of a linear guess at the label. A recording that visits the whole range of
     moods must have an ordinary mean mood, so whatever is unusual in its mean is not emotion.
+    With several targets, the steadiest counts.
     """
 
-    probe: Float[np.ndarray, " features"]  # scaled so that the usual swing is 1
+    probe: Float[np.ndarray, "features targets"]  # scaled so that the usual swing is 1
 
     def __call__(self, x: Frames, period: float) -> Frames:
-        strength = np.interp(smoothed(x @ self.probe, period).var(), (_STEADY, _SWINGING), (0, 1))
+        strength = np.interp(smoothed(x @ self.probe, period).var(axis=0).min(), (_STEADY, _SWINGING), (0, 1))
         return x - np.float32(strength) * x.mean(axis=0)
 
 
 def fit_centring(
-    recordings: Sequence[Frames], labels: Sequence[Float[np.ndarray, " frames"]], period: float
+    recordings: Sequence[Frames], labels: Sequence[Float[np.ndarray, "frames targets"]], period: float
 ) -> Centring:
     def within(x: Frames, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = smoothed(x, period)[~np.isnan(y)], y[~np.isnan(y)]
         return x - x.mean(axis=0), y - y.mean()
 
-    probe, _ = ridge((within(x, y) for x, y in zip(recordings, labels, strict=True) if not np.isnan(y).all()), 0.1)
-    usual = np.median([smoothed(x @ probe, period).std() for x in recordings])
-    return Centring((probe / max(usual, 1e-6)).astype(np.float32))
+    def probe(column: int) -> np.ndarray:
+        pairs = ((x, y[:, column]) for x, y in zip(recordings, labels, strict=True))
+        weights, _ = ridge((within(x, y) for x, y in pairs if not np.isnan(y).all()), 0.1)
+        return weights / max(np.median([smoothed(x @ weights, period).std() for x in recordings]), 1e-6)
+
+    return Centring(np.stack([probe(column) for column in range(labels[0].shape[1])], axis=1, dtype=np.float32))
 
 
 def smoothed(x: np.ndarray, period: float) -> np.ndarray:

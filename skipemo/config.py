@@ -2,30 +2,43 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from common.settings import Settings, setting
+from common.errors import UserError
+from common.settings import Settings, listed, setting
 
-CELL_NAMES = ("skip_lstm", "lstm", "skip_gru", "gru")
+CONTROLS = ("periodic", "random")  # cells that update on a plan, not by a learned gate
+CELL_NAMES = ("skip_lstm", "lstm", "skip_gru", "gru", *(f"{c}_{cell}" for cell in ("lstm", "gru") for c in CONTROLS))
 CONTEXTS = ("original", "context1", "context2", "context3", "context4")
 ENGINE_NAMES = ("auto", "scan", "unrolled", "sparse")
 
+_PAPER = {
+    "features": "egemaps",
+    "delay": 0.0,
+    "centre": False,
+    "epochs": 100,
+    "interpolate": False,
+    "gate_speed": 1.0,
+    "input_dropout": 0.0,
+    "offset_noise": 0.0,
+    "averaging": 0.0,
+    "crop": 0,
+    "batch_size": 3,
+}
+
 
 @dataclass(frozen=True, kw_only=True)
-class TrainConfig(Settings):
-    """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
+class Recipe(Settings):
+    """What `train` and `sweep` have in common."""
 
     data: str | None = setting(None, "The corpus folder. Without it, a built-in synthetic corpus is used.")
     workdir: str | None = setting(None, "The run folder to write. Without it, a new one is made under runs/.")
     preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
-    modality: str = setting("audio", "The corpus's folder of feature tables or audio files.")
-    target: str = setting("arousal", "The label column to learn.")
     features: str = setting(
         "whisper-small", "For audio files: whisper-tiny, -base, -small, a Whisper folder, or egemaps."
     )
+    frame_rate: float | None = setting(None, "Video frames a second, for OpenFace tables with wrong times.", low=0.01)
     pca: float | None = setting(None, "The share of variance that PCA keeps; 1 for no PCA.", low=0.01, high=1)
-    context: str | None = setting(None, "How frames are combined. Chosen if unset.", choices=CONTEXTS)
-    window: int | None = setting(None, "Frames in a context, at the label rate. Chosen if unset.", low=1, high=1000)
     delay: float | None = setting(
         None, "Seconds by which the ratings lag; below 0 looks ahead. Chosen if unset.", low=-60, high=60
     )
@@ -34,51 +47,99 @@ class TrainConfig(Settings):
         None, "Passes over the training set, or tens of batches of crops. Chosen if unset.", low=1
     )
     interpolate: bool = setting(True, "Join the predictions of blocks by lines, not steps.")
-    cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES)
     hidden: int = setting(64, "Units in each layer.", low=1, high=4096)
     layers: int = setting(1, "Recurrent layers.", low=1, high=16)
     engine: str = setting("auto", "How the recurrence is run.", choices=ENGINE_NAMES)
-    gate_bias: float = setting(-0.6, "The update gate's initial bias.")
+    gate_bias: float | None = setting(None, "The gate's initial bias. If unset, it suits --update_rate, or is 1.")
     gate_speed: float = setting(0.1, "Scales the gate's initial weights and their learning rate.", low=0)
-    update_rate: float = setting(0.5, "Updating on more than this share of steps is penalised.", low=0.01, high=1)
-    budget: float = setting(0.0, "The loss added for each update in a recording or crop.", low=0)
     loss: str = setting("ccc", "1 - CCC, or mean squared error.", choices=("ccc", "mse"))
     dropout: float = setting(0.5, "Dropout on the recurrent outputs.", low=0, high=0.99)
     input_dropout: float = setting(0.5, "Dropout on the inputs, if they are at least 64 wide.", low=0, high=0.99)
     offset_noise: float = setting(0.25, "Deviation of a random offset added to each crop's features.", low=0)
     averaging: float = setting(0.95, "Decay of the running average of weights that predicts.", low=0, high=0.9999)
     learning_rate: float = setting(3e-3, "Adam's learning rate.", low=0)
-    crop: int = setting(48, "Train on random crops of this many steps; 0 for whole recordings.", low=0)
-    batch_size: int = setting(24, "Crops or recordings in a batch.", low=1)
-    seeds: int = setting(1, "Models to train. Their mean is what predict uses.", low=1, high=1000)
+    crop: int = setting(48, "Train on random crops of this many steps; 0 for whole recordings.", low=0, high=10**6)
+    batch_size: int = setting(24, "Crops or recordings in a batch.", low=1, high=10_000)
     seed: int = setting(0, "The first seed.", low=0, high=2**31 - 1001)
 
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Recipe):
+    """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
+
+    modality: str = setting("audio", "The corpus's folder of feature tables or audio; audio+visual fuses two.")
+    target: str = setting("arousal", "The label column to learn; arousal+valence learns two.")
+    cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES)
+    context: str | None = setting(None, "How frames are combined. Chosen if unset.", choices=CONTEXTS)
+    window: int | None = setting(None, "Frames in a context, at the label rate. Chosen if unset.", low=1, high=1000)
+    update_rate: float | None = setting(0.5, "The share of steps to update on.", low=0.01, high=1)
+    budget: float = setting(0.0, "The loss for each update in a recording or crop, in place of a rate.", low=0)
+    seeds: int = setting(1, "Models to train. Their mean is what predict uses.", low=1, high=1000)
+
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "paper": {
-            "features": "egemaps",
-            "context": "original",
-            "window": 8,
-            "delay": 0.0,
-            "centre": False,
-            "epochs": 100,
-            "interpolate": False,
-            "gate_bias": 1.0,
-            "gate_speed": 1.0,
-            "update_rate": 1.0,
-            "input_dropout": 0.0,
-            "offset_noise": 0.0,
-            "averaging": 0.0,
-            "crop": 0,
-            "batch_size": 3,
-        }
+        "paper": _PAPER | {"context": "original", "window": 8, "update_rate": None}
     }
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gate in CONTROLS and self.update_rate is None:
+            raise UserError(f"--cell={self.cell} has no gate to learn a rate. Give it an --update_rate.")
+        for flag, names in (("modality", self.modalities), ("target", self.targets)):
+            if "" in names or len({name.casefold() for name in names}) < len(names):
+                raise UserError(f"--{flag}={getattr(self, flag)} must be one name, or different names joined by +.")
+
+    @classmethod
+    def create(cls, **given: Any) -> Self:
+        """The preset's rate would work against a budget, so it gives way to one."""
+        return super().create(**({"update_rate": None} if given.get("budget") else {}) | given)
+
     @property
-    def pca_variance(self) -> float:
+    def modalities(self) -> tuple[str, ...]:
+        return tuple(self.modality.split("+"))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.target.split("+"))
+
+    @property
+    def gate(self) -> str:
+        """`skip`, one of `CONTROLS`, or nothing for a plain cell."""
+        return self.cell.rpartition("_")[0]
+
+    @property
+    def plain_cell(self) -> str:
+        return self.cell.rpartition("_")[2]
+
+    def pca_variance(self, modality: str) -> float:
         """The paper reduces visual features only."""
         if self.pca is not None:
             return self.pca
-        return 0.9 if self.preset == "paper" and self.modality.lower().startswith(("visual", "video")) else 1.0
+        visual = any(word in modality.lower() for word in ("visual", "video"))
+        return 0.9 if self.preset == "paper" and visual else 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig(Recipe):
+    """Every modality, target, cell, context and window is trained, at the first budget or update rate."""
+
+    modality: tuple[str, ...] = setting((), "Folders of features or audio. If unset: audio and visual, if there.")
+    target: tuple[str, ...] = setting((), "Label columns. If unset: arousal and valence, if there.")
+    cell: tuple[str, ...] = listed(
+        TrainConfig, "cell", (), "Cells. If unset: lstm and skip_lstm, with the controls and a curve of rates."
+    )
+    context: tuple[str, ...] = listed(TrainConfig, "context", CONTEXTS, "How frames are combined.")
+    window: tuple[int, ...] = listed(TrainConfig, "window", (2, 4, 8, 16, 32, 50), "Frames in a context.")
+    update_rate: tuple[float, ...] = listed(
+        TrainConfig, "update_rate", (), "Shares of steps to update on. All but the first use only the first context."
+    )
+    budget: tuple[float, ...] = listed(
+        TrainConfig, "budget", (), "Losses for each update. All but the first use only the first context."
+    )
+    controls: bool | None = setting(None, "On the first context, match each skip cell's rate by a fixed plan.")
+    seeds: int = setting(5, "Models to train for each setting.", low=1, high=1000)
+    keep_models: bool = setting(False, "Keep a run folder for each setting under models/.")
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +148,7 @@ class PredictConfig(Settings):
     input: str | None = setting(None, "A feature table, an audio file, a folder of them, or a corpus.")
     output: str = setting("predictions.csv", "The CSV file to write.")
     features: str | None = setting(None, "Where the run's Whisper weights are now, if they have moved.")
+    frame_rate: float | None = setting(None, "Video frames a second, for OpenFace tables with wrong times.", low=0.01)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +156,7 @@ class BenchConfig(Settings):
     """The lists' first values make the base case. Each other value is tried in turn, with the rest at the base."""
 
     workdir: str | None = setting(None, "The folder to write. Without it, a new one is made under runs/.")
-    cell: str = setting("skip_lstm", "The recurrent cell.", choices=CELL_NAMES[::2])
+    cell: str = setting("skip_lstm", "The recurrent cell.", choices=("skip_lstm", "skip_gru"))
     frames: tuple[int, ...] = setting((1756, 8, 16, 200, 20000), "Sequence lengths.", low=1)
     batch: tuple[int, ...] = setting((3, 1, 32), "Batch sizes.", low=1)
     hidden: tuple[int, ...] = setting((64, 256), "Widths of the cell.", low=1)

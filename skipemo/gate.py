@@ -1,11 +1,12 @@
 """The update gate: equations 2 to 5 of Huang, Liu and Tao (2021), for one sequence."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 # One tuple of arrays for each layer. The gate reads the top layer's first array; its last is the output.
 State = tuple[Any, ...]
@@ -49,6 +50,26 @@ def next_probability(u: Float[ArrayLike, ""], p: Float[Array, ""], logit: Float[
     d = jax.nn.sigmoid(logit)
     # jnp.minimum would split the gradient at the tie d = p = 0.5.
     return u * d + (1 - u) * (p + jnp.where(d <= 1 - p, d, 1 - p))
+
+
+def wait_for_update(
+    p: Float[Array, ""], logit: Float[Array, ""], frame: Int[Array, ""], end: Int[ArrayLike, ""]
+) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    """`p` and the frame at the next update from `frame` on, or at `end`.
+
+    Accumulating as `skip_step` does, not a closed form, keeps every engine's decisions the same.
+    """
+    return jax.lax.while_loop(
+        lambda at: (binarize(at[0]) == 0) & (at[1] < end),
+        lambda at: (next_probability(0, at[0], logit), at[1] + 1),
+        (p, frame),
+    )
+
+
+def bias_for_period(frames: int) -> float:
+    """The bias at which a gate without weights updates once in `frames`: one increment fewer stays below a half."""
+    d = 0.5 / (frames - 0.6)
+    return math.log(d / (1 - d)) if frames > 1 else 1.0
 
 
 def skip_step(gate: Gate | None, carry: Carry, candidate: State) -> tuple[Carry, Float[Array, ""]]:

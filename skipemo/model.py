@@ -1,17 +1,22 @@
 """The paper's regressor: a recurrent layer, dropout and a linear read-out."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from skipemo.config import TrainConfig
+from skipemo.config import CONTROLS, TrainConfig
+from skipemo.controls import run_planned
 from skipemo.gate import Carry
 from skipemo.rnn import SkipRNN
 
 
 class Regressor(nn.Module):
     rnn: SkipRNN
+    targets: int = 1
+    control: str | None = None  # updates then follow the `plan`
     dropout: float = 0.5
     input_dropout: float = 0.0
     offset_noise: float = 0.0  # stands in for other voices and rooms
@@ -23,14 +28,17 @@ class Regressor(nn.Module):
         lengths: Int[Array, " batch"] | None = None,
         carry: Carry | None = None,
         noise_key: PRNGKeyArray | None = None,
-    ) -> tuple[Float[Array, "batch steps"], Float[Array, "batch steps"], Carry]:
+        plan: Bool[Array, "batch steps"] | None = None,
+    ) -> tuple[Float[Array, "batch steps targets"], Float[Array, "batch steps"], Carry]:
         """The predictions, the updates and the carry. Dropout and noise apply only with a key."""
         input_key, offset_key, output_key = [None] * 3 if noise_key is None else jax.random.split(noise_key, 3)
-        x = _dropped(input_key, self.input_dropout, x)
+        # A few features cannot stand in for one another, so dropping them only loses signal.
+        x = _dropped(input_key, self.input_dropout if x.shape[-1] >= 64 else 0.0, x)
         if offset_key is not None and self.offset_noise:
             x += self.offset_noise * jax.random.normal(offset_key, x[:, :1].shape)
-        outputs, updates, carry = self.rnn(x, lengths, carry)
-        return nn.Dense(1, name="readout")(_dropped(output_key, self.dropout, outputs))[..., 0], updates, carry
+        run = self.rnn if plan is None else partial(run_planned, self.rnn, plan)
+        outputs, updates, carry = run(x, lengths, carry)
+        return nn.Dense(self.targets, name="readout")(_dropped(output_key, self.dropout, outputs)), updates, carry
 
 
 def _dropped(key: PRNGKeyArray | None, rate: float, x: Array) -> Array:
@@ -46,8 +54,9 @@ def _kept(key: PRNGKeyArray, rate: float, shape: tuple[int, ...]) -> Array:
     return bits.reshape(*shape[:-1], -1)[..., : shape[-1]] == 1
 
 
-def build_model(config: TrainConfig, width: int) -> Regressor:
-    skip, cell = config.cell.startswith("skip_"), config.cell.removeprefix("skip_")
-    rnn = SkipRNN(config.hidden, cell, config.gate_bias, config.engine, config.layers, skip)
-    # A few features cannot stand in for one another, so dropping them only loses signal.
-    return Regressor(rnn, config.dropout, config.input_dropout if width >= 64 else 0.0, config.offset_noise)
+def build_model(config: TrainConfig) -> Regressor:
+    rnn = SkipRNN(
+        config.hidden, config.plain_cell, engine=config.engine, layers=config.layers, skip=config.gate == "skip"
+    )
+    control = config.gate if config.gate in CONTROLS else None
+    return Regressor(rnn, len(config.targets), control, config.dropout, config.input_dropout, config.offset_noise)

@@ -1,4 +1,4 @@
-"""The baseline: ridge regression on the network's own inputs, averaged over 4 s in place of a memory."""
+"""The baseline: ridge regression on the network's own features, averaged over 4 s in place of a memory."""
 
 from collections.abc import Sequence
 
@@ -7,29 +7,29 @@ from jaxtyping import Float
 
 from common.linear import ridge
 from skipemo.centring import smoothed
-from skipemo.context import stack_neighbours
 from skipemo.corpora.recording import Recording
 from skipemo.frontend import Frontend
 
-_WIDEST = 8192  # past this, the normal equations take longer than the network
+_WIDEST = 10_000  # past this, the normal equations need gigabytes
 
 
 def ridge_predictions(
     frontend: Frontend, train: Sequence[Recording], evaluated: Sequence[Recording]
-) -> list[Float[np.ndarray, " frames"]] | None:
-    """Predictions stretched to the labels' variance, as CCC rewards. None if the inputs are too wide."""
+) -> list[Float[np.ndarray, "frames targets"]] | None:
+    """Predictions stretched to the labels' variance, as CCC rewards. None if the features are too wide."""
+    # Once averaged, stacked neighbours would repeat one another. The average is centred, so it already looks ahead.
+    view = frontend.view._replace(context="context3", window=frontend.stride, delay=max(frontend.view.delay, 0))
+    frontend = frontend._replace(view=view)
 
     def design(recording: Recording) -> np.ndarray:
-        inputs = frontend.inputs(recording.features)
-        stacked = stack_neighbours(inputs, np.arange(len(inputs)), frontend.stack, len(inputs))
-        return smoothed(stacked, frontend.period * frontend.stride)
+        return smoothed(frontend.inputs(recording.features), frontend.period * frontend.stride)
 
-    def labelled(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-        y = frontend.targets(recording)
-        return design(recording)[~np.isnan(y)], y[~np.isnan(y)]
+    def stretched_weights(column: int) -> np.ndarray:
+        pairs = ((design(recording), frontend.targets(recording)[:, column]) for recording in train)
+        weights, power = ridge(((x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in pairs), penalty=0.1)
+        return weights / max(np.sqrt(power), 1e-12)
 
-    if frontend.inputs(train[0].features[:1]).shape[1] * frontend.stack > _WIDEST:
+    if frontend.width > _WIDEST:
         return None
-    weights, power = ridge(map(labelled, train), penalty=0.1)
-    weights /= max(np.sqrt(power), 1e-12)
+    weights = np.column_stack([stretched_weights(column) for column in range(len(frontend.label_mean))])
     return [frontend.to_frames(design(recording) @ weights, len(recording.times)) for recording in evaluated]

@@ -13,7 +13,7 @@ class Batch(NamedTuple):
     """Padded recordings. A label is NaN where there is none."""
 
     x: Float[Array, "batch steps width"]
-    labels: Float[Array, "batch steps"]
+    labels: Float[Array, "batch steps targets"]
     lengths: Int[Array, " batch"]
 
 
@@ -21,7 +21,7 @@ class Tape(NamedTuple):
     """Recordings end to end, so that their lengths cost neither memory nor compilations."""
 
     x: Float[Array, "steps width"]
-    labels: Float[Array, " steps"]
+    labels: Float[Array, "steps targets"]
     starts: Int[Array, " recordings"]
     lengths: Int[Array, " recordings"]
 
@@ -35,7 +35,8 @@ class Tape(NamedTuple):
 def record(inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray], size: int) -> Tape:
     """A tape of `size` steps, which must leave room to cut a batch's length at the last recording's end."""
     lengths = np.array([len(part) for part in inputs], np.int32)
-    x, labels = np.zeros((size, inputs[0].shape[1]), np.float32), np.full(size, np.nan, np.float32)
+    x = np.zeros((size, inputs[0].shape[1]), np.float32)
+    labels = np.full((size, targets[0].shape[1]), np.nan, np.float32)
     np.concatenate(inputs, out=x[: lengths.sum()])
     np.concatenate(targets, out=labels[: lengths.sum()])
     return Tape(*jax.device_put((x, labels, np.cumsum(lengths) - lengths, lengths)))
@@ -46,7 +47,7 @@ Cuts = tuple[Int[Array, "batches size"], Int[Array, "batches size"]]  # starts a
 
 def whole_recordings(key: PRNGKeyArray, tape: Tape, allowed: Bool[Array, " recordings"], size: int) -> Cuts:
     """Every allowed recording once, in a fresh order. Empty ones fill the gaps."""
-    size, order = min(size, len(allowed)), jax.random.permutation(key, len(allowed))
+    order = jax.random.permutation(key, len(allowed))
     order = order[jnp.argsort(~allowed[order], stable=True)]
     starts, lengths = (jnp.pad(a[order], (0, -len(a) % size)) for a in (tape.starts, tape.lengths * allowed))
     return starts.reshape(-1, size), lengths.reshape(-1, size)

@@ -5,16 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from common.metrics import ccc
+from common.bootstrap import resampled
+from common.metrics import ccc_of_moments, moments_of
 from skipemo.corpora.recording import Recording
 
+Predictions = Sequence[Float[np.ndarray, "frames targets"]]
 
-def pooled_ccc(recordings: Sequence[Recording], predictions: Sequence[Float[np.ndarray, " frames"]]) -> float:
-    """CCC over every label of every recording, concatenated. NaN if there is no label."""
-    pairs = [
-        (values[recording.frames_at(recording.label_times)], recording.labels)
+
+def recording_moments(
+    recordings: Sequence[Recording], predictions: Predictions
+) -> Float[np.ndarray, "labelled targets 6"]:
+    """Adding these up concatenates the recordings."""
+    moments = [
+        moments_of(values[recording.frames_at(recording.label_times)].T, recording.labels.T)
         for recording, values in zip(recordings, predictions, strict=True)
-        if recording.label_times is not None
+        if recording.label_times is not None and recording.labels is not None
     ]
-    predicted, gold = np.concatenate([np.empty((2, 0)), *pairs], axis=1)
-    return float(ccc(predicted, gold, ~np.isnan(gold))) if np.isfinite(gold).any() else np.nan
+    return np.array(moments) if moments else np.zeros((0, 1, 6))
+
+
+def pooled_ccc(recordings: Sequence[Recording], predictions: Predictions, avec: bool = False) -> float:
+    """CCC over every label of every recording, concatenated, and averaged over the targets. NaN without labels."""
+    return float(ccc_of_moments(recording_moments(recordings, predictions).sum(axis=0), avec).mean())
+
+
+def resampled_ccc(recordings: Sequence[Recording], predictions: Predictions) -> Float[np.ndarray, " draws"]:
+    """`pooled_ccc` of each draw of a bootstrap over the recordings."""
+    return resampled(recording_moments(recordings, predictions), ccc_of_moments).mean(axis=-1)

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from common.checkpoints import Checkpoints
 from skipemo.config import TrainConfig
-from skipemo.corpora.recording import Recording
+from skipemo.corpora.recording import Corpus, Recording
 from skipemo.fit import frame_predictions, train_members
 from skipemo.frontend import Frontend, View, fit_frontend
 from skipemo.scoring import pooled_ccc
@@ -18,7 +20,8 @@ FOLDS = 4
 STOPS = (6, 10, 15, 22, 30, 40)  # epochs
 # The first of each is the starting point. All are in seconds.
 _WINDOWS = (0.5, 0.2, 1.0)
-_DELAYS = (-1.0, 0.0, 2.0)
+_DELAYS = (-2.0, 0.0, 2.0)
+_DIVERGED = -np.inf
 _WORTH_A_CHANGE = 0.005  # of held-out CCC
 
 
@@ -28,9 +31,9 @@ class Choice(NamedTuple):
     trials: pd.DataFrame  # empty if nothing was open
 
 
-def open_values(config: TrainConfig, recordings: Sequence[Recording], period: float) -> dict[str, list[dict[str, Any]]]:
+def open_values(config: TrainConfig, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
     """For each part of the `View`, the values to try. A setting that was given has one."""
-    longest = max(len(recording.times) for recording in recordings)
+    longest, period = max(len(recording.times) for recording in corpus.train), corpus.clock.period
 
     def frames(seconds: Sequence[float]) -> list[int]:
         counts = [round(value / period) for value in seconds]
@@ -50,26 +53,30 @@ def open_values(config: TrainConfig, recordings: Sequence[Recording], period: fl
     }
 
 
-def trial_epochs(config: TrainConfig, recordings: Sequence[Recording], period: float) -> int:
+def trial_epochs(config: TrainConfig, corpus: Corpus) -> int:
     """How many epochs `choose` will train for, in all."""
-    trials = 1 + sum(len(values) - 1 for values in open_values(config, recordings, period).values())
+    trials = 1 + sum(len(values) - 1 for values in open_values(config, corpus).values())
     return 0 if trials == 1 and config.epochs else trials * FOLDS * _stops(config)[-1]
 
 
 def choose(
-    config: TrainConfig, recordings: Sequence[Recording], period: float, advance: Callable[[int], None] = lambda _: None
+    config: TrainConfig,
+    corpus: Corpus,
+    advance: Callable[[int], None] = lambda _: None,
+    checkpoints: Checkpoints | None = None,
 ) -> Choice:
     """Varies one part of the view at a time, keeping a change that raises the cross-validated CCC."""
-    options = open_values(config, recordings, period)
+    options = open_values(config, corpus)
     best = View(**{name: value for values in options.values() for name, value in values[0].items()})
-    if config.epochs and not trial_epochs(config, recordings, period):
+    if config.epochs and not trial_epochs(config, corpus):
         return Choice(best, config.epochs, pd.DataFrame())
-    frontend, pieces = fit_frontend(config, recordings, period, best), _at_least(FOLDS, recordings)
+    frontend, pieces = fit_frontend(config, corpus, best), _at_least(FOLDS, corpus.train)
     shortest_window = min(value["window"] for value in options["window"])
     room = sum(len(piece.times) // shortest_window + 1 for piece in pieces)
 
     def trial(view: View) -> dict[int, float]:
-        return _cross_validate(config, frontend._replace(view=view), pieces, room, advance)
+        run = partial(_cross_validate, config, frontend._replace(view=view), pieces, room, advance)
+        return dict((checkpoints or Checkpoints()).once(str(view), lambda _: list(run().items())))
 
     scores = {best: trial(best)}
     for values in options.values():
@@ -81,9 +88,9 @@ def choose(
     trials = pd.DataFrame(
         view._asdict()
         | {
-            "delay": view.delay * period,
+            "delay": view.delay * corpus.clock.period,
             "epochs": stop[view],
-            "held_out_ccc": scores[view][stop[view]],
+            "held_out_ccc": scores[view][stop[view]] if scores[view][stop[view]] > _DIVERGED else np.nan,
             "chosen": view == best,
         }
         for view in scores
@@ -104,16 +111,19 @@ def _cross_validate(
     predictors = [frame_predictions(config, frontend, part) for part in held_out]
     predictions: dict[int, dict[int, list]] = defaultdict(dict)
 
-    def watch(fold: int, epoch: int, _: StepInfo, params: Any) -> None:
+    def watch(fold: int, epoch: int, news: tuple[StepInfo, Any]) -> dict[str, float]:
         if epoch in _stops(config):
-            predictions[epoch][fold] = predictors[fold](params)
+            predictions[epoch][fold] = predictors[fold](news[1])
         advance(1)
+        return {}
 
     members = [(config.seed + fold, fold_of != fold) for fold in range(FOLDS)]
-    train_members(config, frontend, recordings, members, _stops(config)[-1], watch, room)
+    train_members(config, frontend, recordings, members, _stops(config)[-1], watch, room=room)
     everything = [recording for part in held_out for recording in part]
     return {
         epoch: pooled_ccc(everything, [values for fold in range(FOLDS) for values in predictions[epoch][fold]])
+        if len(predictions[epoch]) == FOLDS
+        else _DIVERGED
         for epoch in _stops(config)
     }
 

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from common.packing import compiled
+from skipemo.gate import bias_for_period
 from skipemo.model import Regressor
 from skipemo.rnn import SkipRNN
 from skipemo.sampling import Batch
-from skipemo.train import Member, Trainer
+from skipemo.train import Knobs, Member, Trainer
 
 
 class Case(NamedTuple):
@@ -26,19 +27,17 @@ class Case(NamedTuple):
     def data(self) -> Batch:
         rng = np.random.default_rng(0)
         x = rng.standard_normal((self.batch, self.frames, self.features), np.float32)
-        return jax.device_put(Batch(x, x[..., 0], np.full(self.batch, self.frames, np.int32)))  # type: ignore[arg-type]
+        return jax.device_put(Batch(x, x[..., :1], np.full(self.batch, self.frames, np.int32)))  # type: ignore[arg-type]
 
     def trainer(self, cell: str = "lstm", engine: str = "auto", unroll: int = 1) -> Trainer:
         return Trainer(Regressor(SkipRNN(self.hidden, cell, engine=engine, unroll=unroll)), self.frames)
 
     def member(self, cell: str = "lstm") -> Member:
         """A model whose gate updates on every n-th frame, with n the nearest to `1 / update_rate`."""
-        member = compiled(self.trainer(cell).init, static_argnames="width")(
-            0, 3e-3, 0, np.ones(self.batch, bool), width=self.features
-        )
-        d = 0.5 / (round(1 / self.update_rate) - 0.4)  # n - 1 increments stay below one half, and n pass it
-        rnn = member.params["rnn"]
-        rnn |= jax.device_put({"gate_kernel": np.zeros((self.hidden, 1)), "gate_bias": np.log(d / (1 - d))})
+        knobs = Knobs(gate_bias=bias_for_period(round(1 / self.update_rate)))
+        init = compiled(self.trainer(cell).init, static_argnames="width")
+        member = init(0, knobs, np.ones(self.batch, bool), width=self.features)
+        member.params["rnn"]["gate_kernel"] *= 0
         return member
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -13,19 +14,20 @@ from common.packing import compiled
 from skipemo.centring import Centring
 from skipemo.config import CONTEXTS, TrainConfig
 from skipemo.context import stack_neighbours
-from skipemo.corpora.recording import Clock
+from skipemo.controls import planned_updates
+from skipemo.corpora.recording import Clock, Modality
 from skipemo.frontend import Frontend, View
 from skipemo.model import Regressor, build_model
 from skipemo.rnn import first_carry
 
 RUN_KIND = "avec"
-_CHUNK_STEPS = 512  # recordings of every length go through one compiled program
+_CHUNK_FRAMES = 512  # recordings of every length go through one compiled program
 
 
 class Track(NamedTuple):
     """A row for each seed, at the label rate. Their mean is the prediction."""
 
-    values: Float[np.ndarray, "seeds frames"]
+    values: Float[np.ndarray, "seeds frames targets"]
     updated: Float[np.ndarray, "seeds frames"]  # 1 where the frame's step updated the state
 
 
@@ -35,7 +37,7 @@ class Tracker:
     frontend: Frontend
     params: list[Any]  # of each seed
     clock: Clock
-    columns: tuple[str, ...]  # of the feature tables; none for audio
+    modalities: tuple[Modality, ...]
     pretrained_weights: str | None = None  # their hash
 
     def predict(self, features: Float[np.ndarray, "frames features"]) -> Track:
@@ -45,7 +47,7 @@ class Tracker:
             raise ValueError(f"features must be [frames, {width}], not {features.shape}.")
         frontend, frames = self.frontend, len(features)
         inputs = frontend.inputs(features)
-        results = [run_in_chunks(self.config, params, inputs, frontend.stack) for params in self.params]
+        results = [run_in_chunks(self.config, frontend, params, inputs) for params in self.params]
         return Track(
             np.array([frontend.to_frames(values, frames) for values, _ in results]),
             np.array([updates[np.arange(frames) // frontend.stride] for _, updates in results]),
@@ -69,24 +71,34 @@ class Tracker:
         config = TrainConfig(**record["settings"] | {"engine": "auto"})  # this machine may not be the one that trained
         clock, (context, window, delay) = Clock(**record["clock"]), arrays["view"].tolist()
         centring = Centring(arrays["centring"]) if "centring" in arrays else None
-        view, (mean, deviation) = View(CONTEXTS[context], window, delay, bool(centring)), arrays["labels"].tolist()
+        view, (mean, deviation) = View(CONTEXTS[context], window, delay, bool(centring)), arrays["labels"]
         scaler, axes = Scaler(**arrays["scaler"]), arrays.get("axes")
         frontend = Frontend(scaler, axes, centring, mean, deviation, clock.period, config.interpolate, view)
         params = [arrays["params"][str(i)] for i in range(len(arrays["params"]))]
-        return cls(config, frontend, params, clock, tuple(record["columns"]), record["pretrained_weights"])
+        modalities = tuple(Modality(**item | {"columns": tuple(item["columns"])}) for item in record["modalities"])
+        return cls(config, frontend, params, clock, modalities, record["pretrained_weights"])
 
 
 def run_in_chunks(
-    config: TrainConfig, params: Any, inputs: Float[np.ndarray, "steps width"], stack: int
-) -> Float[np.ndarray, "2 steps"]:
+    config: TrainConfig, frontend: Frontend, params: Any, inputs: Float[np.ndarray, "steps width"]
+) -> tuple[Float[np.ndarray, "steps targets"], Float[np.ndarray, " steps"]]:
     """One model's predictions and updates for one recording."""
-    model, run = build_model(config, inputs.shape[1] * stack), compiled(_run_chunk, static_argnames="model")
+    model, run = build_model(config), compiled(_run_chunk, static_argnames="model")
+    size, plan = max(_CHUNK_FRAMES // frontend.stride, 64), None
+    if model.control:
+        chance = np.random.default_rng(config.seed).random((1, len(inputs) + size))
+        plan = planned_updates(model.control, config.update_rate or 1, chance)
     carry, chunks = first_carry(params["rnn"]["initial_state"], batch=1), []
-    for start in range(0, len(inputs), _CHUNK_STEPS):
-        x = stack_neighbours(inputs, np.arange(start, start + _CHUNK_STEPS), stack, len(inputs))
-        *chunk, carry = run(model, params, x[None], np.array([len(inputs) - start], np.int32), carry)
-        chunks.append(np.concatenate(chunk))
-    return np.concatenate(chunks, axis=1)[:, : len(inputs)]
+    for start in range(0, len(inputs), size):
+        x = stack_neighbours(inputs, np.arange(start, start + size), frontend.stack, len(inputs))[None]
+        length, part = (
+            np.array([len(inputs) - start], np.int32),
+            None if plan is None else plan[:, start : start + size],
+        )
+        *chunk, carry = run(model, params, x, length, carry, None, part)
+        chunks.append(jax.device_get(chunk))
+    values, updates = (np.concatenate(parts, axis=1)[0, : len(inputs)] for parts in zip(*chunks, strict=True))
+    return values, updates
 
 
 def _run_chunk(model: Regressor, params: Any, *arguments: Any) -> Any:

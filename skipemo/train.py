@@ -6,16 +6,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from common.metrics import ccc
 from skipemo.context import stack_neighbours
+from skipemo.controls import planned_updates
 from skipemo.engines.scan import valid_frames
 from skipemo.model import Regressor
 from skipemo.sampling import Batch, Tape, random_crops, whole_recordings
 
 _BATCHES_OF_CROPS = 10  # in an epoch
+_AIM = 10.0  # the weight of missing the update rate
 _OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+
+
+class Knobs(NamedTuple):
+    """Settings that are data, so that changing them compiles nothing."""
+
+    learning_rate: Float[ArrayLike, ""] = 3e-3
+    budget: Float[ArrayLike, ""] = 0.0
+    update_rate: Float[ArrayLike, ""] = 0.0  # to aim at; 0 for none
+    gate_bias: Float[ArrayLike, ""] = 1.0  # to start from
 
 
 class Member(NamedTuple):
@@ -26,8 +37,7 @@ class Member(NamedTuple):
     optimizer: optax.OptState
     key: UInt32[Array, " 2"]
     step: Int[Array, ""]
-    learning_rate: Float[Array, ""]
-    budget: Float[Array, ""]
+    knobs: Knobs
     allowed: Bool[Array, " recordings"]  # which recordings it may learn from
 
 
@@ -36,7 +46,9 @@ class StepInfo(NamedTuple):
     update_rate: Float[Array, ""]
 
 
-def budget_loss(updates: Float[Array, "batch steps"], lengths: Int[Array, " batch"], cost: Float[Array, ""]) -> Array:
+def budget_loss(
+    updates: Float[Array, "batch steps"], lengths: Int[Array, " batch"], cost: Float[ArrayLike, ""]
+) -> Array:
     """`cost` times the number of updates in a recording, averaged over the recordings that are not padding."""
     return cost * updates.sum() / jnp.maximum((lengths > 0).sum(), 1)
 
@@ -56,50 +68,64 @@ class Trainer:
     batch_size: int = 3
     stack: int = 1
     crops: bool = False
-    update_rate: float = 1.0
     gate_speed: float = 1.0
     averaging: float = 0.0
 
-    def init(self, seed: Int[Array, ""], learning_rate: Array, budget: Array, allowed: Array, width: int) -> Member:
+    def init(self, seed: Int[Array, ""], knobs: Knobs, allowed: Array, width: int) -> Member:
         init_key, key = jax.random.split(jax.random.PRNGKey(seed))
         params = self._slow_gate(self.model.init(init_key, jnp.zeros((1, 1, width * self.stack)))["params"])
-        settings = jnp.float32(learning_rate), jnp.float32(budget), allowed
-        return Member(params, params, _OPTIMIZER.init(params), key, jnp.int32(0), *settings)
+        knobs = jax.tree.map(jnp.float32, knobs)
+        if self.model.rnn.skip:
+            params["rnn"]["gate_bias"] = knobs.gate_bias
+        return Member(params, params, _OPTIMIZER.init(params), key, jnp.int32(0), knobs, allowed)
 
     def _slow_gate(self, tree: Any) -> Any:
         return jax.tree_util.tree_map_with_path(
             lambda path, a: self.gate_speed * a if path[-1].key == "gate_kernel" else a, tree
         )
 
-    def apply(self, params: Any, batch: Batch, noise_key: PRNGKeyArray | None = None) -> tuple[Array, Array]:
-        """The predictions and the updates, each `[batch, steps]`."""
+    def apply(
+        self, params: Any, batch: Batch, noise_key: PRNGKeyArray | None = None, plan: Array | None = None
+    ) -> tuple[Float[Array, "batch steps targets"], Float[Array, "batch steps"]]:
+        """The predictions and the updates."""
         x = batch.x
         if self.stack > 1:
             centres = jnp.arange(x.shape[1])
             x = jax.vmap(lambda frames, length: stack_neighbours(frames, centres, self.stack, length))(x, batch.lengths)
-        return self.model.apply({"params": params}, x, batch.lengths, noise_key=noise_key)[:2]  # type: ignore[return-value]
+        return self.model.apply({"params": params}, x, batch.lengths, None, noise_key, plan)[:2]  # type: ignore[return-value]
 
-    def objective(self, params: Any, batch: Batch, budget: Array, key: PRNGKeyArray | None) -> tuple[Array, StepInfo]:
-        """`error + budget * updates + 2 max(rate - update_rate, 0)^2`.
+    def objective(self, params: Any, batch: Batch, knobs: Knobs, key: PRNGKeyArray | None) -> tuple[Array, StepInfo]:
+        """`error + budget * updates + 10 (rate - update_rate)^2`, where only a learned gate pays the last two.
 
-        The error is `1 - CCC`, or the mean squared error, over all labelled steps of the batch.
+        The error is `1 - CCC`, or the mean squared error, over all labelled steps, and averaged over the targets.
         """
-        predictions, updates = self.apply(params, batch, key)
-        scored = valid_frames(batch.lengths, batch.labels.shape[1]) & ~jnp.isnan(batch.labels)
-        if self.loss == "ccc":
-            error = 1 - ccc(predictions, batch.labels, scored)
-        else:
-            error = (jnp.where(scored, predictions - batch.labels, 0) ** 2).sum() / jnp.maximum(scored.sum(), 1)
+        plan = None
+        if self.model.control and key is not None:
+            key, plan_key = jax.random.split(key)
+            plan = planned_updates(
+                self.model.control, knobs.update_rate, jax.random.uniform(plan_key, batch.x.shape[:2])
+            )
+        predictions, updates = self.apply(params, batch, key, plan)
+        scored = valid_frames(batch.lengths, batch.labels.shape[1])[..., None] & ~jnp.isnan(batch.labels)
+        loss = jax.vmap(self._error, in_axes=-1)(predictions, batch.labels, scored).mean()
         rate = updates.sum() / jnp.maximum(batch.lengths.sum(), 1)
-        loss = error + budget_loss(updates, batch.lengths, budget) + 2 * jnp.maximum(rate - self.update_rate, 0) ** 2
+        if self.model.rnn.skip:
+            miss = jnp.where(knobs.update_rate, rate - knobs.update_rate, 0)
+            loss += budget_loss(updates, batch.lengths, knobs.budget) + _AIM * miss**2
         return loss, StepInfo(loss, rate)
+
+    def _error(self, predictions: Array, labels: Array, scored: Array) -> Array:
+        if self.loss == "ccc":
+            return 1 - ccc(predictions, labels, scored)
+        return (jnp.where(scored, predictions - labels, 0) ** 2).sum() / jnp.maximum(scored.sum(), 1)
 
     def step(self, member: Member, batch: Batch) -> tuple[Member, StepInfo]:
         """One step of Adam, with gradients clipped to a global norm of 1."""
         key, noise_key = jax.random.split(member.key)
-        gradients, info = jax.grad(self.objective, has_aux=True)(member.params, batch, member.budget, noise_key)
+        gradients, info = jax.grad(self.objective, has_aux=True)(member.params, batch, member.knobs, noise_key)
         directions, optimizer = _OPTIMIZER.update(gradients, member.optimizer)
-        params = jax.tree.map(lambda p, d: p - member.learning_rate * d, member.params, self._slow_gate(directions))
+        rate = member.knobs.learning_rate
+        params = jax.tree.map(lambda p, d: p - rate * d, member.params, self._slow_gate(directions))
         # The average forgets the random start at once.
         share = (1 - self.averaging) / (1 - self.averaging ** (member.step + 1))
         average = optax.incremental_update(params, member.average, share) if self.averaging else params

@@ -24,14 +24,24 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def script():
-    """Runs a script in a new process, as strictly as the tests themselves run."""
+def start():
+    """Starts Python in a new process, as strictly as the tests themselves run."""
 
-    def run(name, *arguments, cwd=None, fails=False):
-        command = [sys.executable, "-W", "error", str(ROOT / name), *map(str, arguments)]
-        environment = os.environ | {"JAX_NUMPY_RANK_PROMOTION": "raise"}
-        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
-        assert (done.returncode != 0) == fails, done.stdout + done.stderr
+    def popen(*arguments, cwd=ROOT, **variables):
+        command = [sys.executable, "-W", "error", *map(str, arguments)]
+        environment = os.environ | {"JAX_NUMPY_RANK_PROMOTION": "raise"} | variables
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, text=True, cwd=cwd, env=environment, **pipes)
+
+    return popen
+
+
+@pytest.fixture(scope="session")
+def script(start):
+    def run(name, *arguments, cwd=None, fails=False, **variables):
+        process = start(ROOT / name, *arguments, cwd=cwd, **variables)
+        done = subprocess.CompletedProcess(arguments, None, *process.communicate())
+        assert (process.returncode != 0) == fails, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done
 

@@ -17,7 +17,7 @@ def loaded_by(code):
             {"msda", "pandas", "matplotlib", "opensmile"},
         ),
         ("import msda; msda.MSDA, msda.reverse_gradient", {"skipemo", "pandas", "matplotlib", "opensmile"}),
-        ("import skipemo.corpora.generic, msda.corpora.listing", {"jax"}),
+        ("from skipemo.corpora import read_corpus; import msda.corpora.listing", {"jax"}),
         ("import common; common.metrics.ccc; import common.runs, common.report", {"skipemo", "msda", "torch"}),
     ],
 )

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
-from common.metrics import ccc, unweighted_accuracy, weighted_accuracy
+from common.bootstrap import interval, resampled
+from common.metrics import avec_ccc, ccc, ccc_of_moments, moments_of, unweighted_accuracy, weighted_accuracy
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -41,3 +42,25 @@ def test_accuracies_equal_scikit_learns(seed):
     predicted, gold = np.random.default_rng(seed).integers(4, size=(2, 200))
     assert unweighted_accuracy(predicted, gold) == pytest.approx(balanced_accuracy_score(gold, predicted))
     assert weighted_accuracy(predicted, gold) == pytest.approx(accuracy_score(gold, predicted))
+
+
+def test_the_avec_variant_gives_the_official_scorers_value():
+    assert avec_ccc([0, 0.2, 0.2, 0.4], [0, 0.1, 0.2, 0.3]) == pytest.approx(0.654545, abs=1e-6)
+    assert avec_ccc(np.arange(5), np.arange(5)) == pytest.approx(4 / 5)
+
+
+def test_moments_add_up_to_the_score_of_the_concatenation():
+    prediction, gold = np.random.default_rng(0).normal(3, size=(2, 4, 50)).cumsum(axis=0)
+    gold[1, :20] = np.nan
+    pooled = ccc_of_moments(moments_of(prediction, gold).sum(axis=0))
+    assert pooled == pytest.approx(ccc(prediction, gold, ~np.isnan(gold)), abs=1e-12)
+    assert ccc_of_moments(moments_of([0.1] * 3, [0.1] * 3)) == 0
+
+
+def test_the_bootstrap_interval_of_a_mean_is_the_textbook_one():
+    values = np.random.default_rng(0).normal(size=200)
+    draws = resampled(np.column_stack([values, np.ones(200)]), lambda sums: sums[:, 0] / sums[:, 1])
+    np.testing.assert_allclose(
+        interval(draws), values.mean() + np.array([-1.96, 1.96]) * values.std() / 200**0.5, atol=0.015
+    )
+    assert np.isnan(interval(resampled(np.ones((1, 1)), lambda sums: sums[:, 0]))).all()

@@ -9,13 +9,13 @@ def write_corpus():
     from skipemo.corpora.synthetic import synthetic_corpus
 
     def write(root):
-        corpus = synthetic_corpus("arousal")
+        corpus = synthetic_corpus(("audio",), ("arousal",))
         for folder in ("audio", "labels"):
             (root / folder).mkdir(parents=True)
         for r in corpus.train[:4] + corpus.devel[:2]:
-            features = pd.DataFrame(r.features, pd.Index(r.times, name="time"), corpus.columns)
+            features = pd.DataFrame(r.features, pd.Index(r.times, name="time"), corpus.modalities[0].columns)
             features.to_csv(root / "audio" / f"{r.name}.csv")
-            labels = pd.DataFrame({"time": r.times, "arousal": r.labels})[:-7]
+            labels = pd.DataFrame({"time": r.times, "arousal": r.labels[:, 0]})[:-7]
             labels.to_csv(root / "labels" / f"{r.name}.csv", index=False)
         return root
 

@@ -47,7 +47,8 @@ def test_a_recordings_prediction_does_not_depend_on_the_others(trained, tmp_path
     (tmp_path / "in" / "broken.csv").write_text("time,other\n0,1\n")
     together = run_prediction(PredictConfig(model=run, input=tmp_path / "in", output=tmp_path / "a.csv"))
     alone = run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "devel_1.csv", output=tmp_path / "a.csv"))
-    np.testing.assert_array_equal(together[together["recording"] == "devel_1"], alone)
+    np.testing.assert_array_equal(together[together["recording"] == "devel_1"][alone.columns], alone)
+    assert "broken.csv has 1 features" in together.set_index("recording")["problem"]["broken"]
     with pytest.raises(UserError, match=r"broken\.csv has 1 features and the training data 12"):
         run_prediction(PredictConfig(model=run, input=tmp_path / "in" / "broken.csv", output=tmp_path / "a.csv"))
 

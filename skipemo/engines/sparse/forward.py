@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from skipemo.cells import Cell, Gates, Weights, propose, state_products
 from skipemo.engines.scan import SkipOutput, valid_frames, without_padding
 from skipemo.engines.sparse.schedule import Schedule, folded_sum, put, take
-from skipemo.gate import Carry, Gate, State, binarize, blend, gate_logit, next_probability, output_of
+from skipemo.gate import Carry, Gate, State, blend, gate_logit, next_probability, output_of, wait_for_update
 
 
 class Hold(NamedTuple):
@@ -68,12 +68,7 @@ def _advance(
     """Takes one sequence from frame `start` to just after its next update."""
     p, end = carry.probability, start
     if weights.gate is not None:
-        # Accumulating as `scan` does, not a closed form, keeps the two engines' decisions the same.
-        p, end = lax.while_loop(
-            lambda at: (binarize(at[0]) == 0) & (at[1] < length),
-            lambda at: (next_probability(0, at[0], logit), at[1] + 1),
-            (p, end),
-        )
+        p, end = wait_for_update(p, logit, start, length)
     from_state = state_products(weights.layers, carry.state)
     hold = Hold(carry.state, from_state, sequence, start, end, carry.probability, p, logit)
     candidate = candidate_state(cell, weights, carry.state, take(from_input, sequence, end), from_state)
