@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ class Header(NamedTuple):
     quote: str = '"'
 
 
+@lru_cache(maxsize=MOST_COLUMNS)
 def plain_name(name: str) -> str:
     """A column's name without case, blanks or punctuation: `Time (s)` gives `times`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -71,7 +73,7 @@ def _top_lines(path: Path) -> list[tuple[int, str]]:
     top, rows = [], 0
     for number, line in enumerate(itertools.islice(lines_of(path), 100 * _SEARCH_LINES), 1):
         if line.strip() and not line.startswith("%"):  # ARFF's comments
-            top.append((number, line.rstrip("\n")))
+            top.append((number, line))
             rows += bool(_RUN_OF_NUMBERS.search(line))
         if rows == 2 or len(top) == _SEARCH_LINES:
             break

@@ -7,17 +7,19 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from common.errors import UserError
 from common.tables.header import Header, find_column, find_header
-from common.tables.lines import MOST_CELLS, MOST_ROWS, check_size, lines_of
+from common.tables.lines import MOST_CELLS, MOST_ROWS, check_size, count_line_ends, lines_of
 from common.tables.numbers import MISSING
 
 _MOST_WHOLE_BYTES = 10**9
 _BLOCK_CELLS = 1_000_000
 _WIDE = 200  # columns
 _EDGE = 4  # columns at each side of a wide table, where its text is
+_ROW_END = "-7e300"  # no feature has this value, so it shows that every row had all its cells
 _NO_ROW = re.compile(r"""[\s,;|"]*$|[#%]\s|```|"?(?i:(grand )?totals?):?"?[,;\t|]""")
 
 
@@ -36,15 +38,15 @@ def read_table(path: Path, keys: Sequence[str], as_text: bool = False) -> pd.Dat
 
 
 def count_lines(header: Header) -> int:
-    """The lines below the header. A table past the limits is refused here, before any of it is held."""
+    """A close upper bound on the rows. A table past the limits is refused here, before any of it is held."""
     most = min(MOST_ROWS, MOST_CELLS // len(header.names))
-    count = sum(1 for _ in itertools.islice(lines_of(header.path), header.lines, header.lines + most + 1))
+    count = count_line_ends(header.path, header.lines + most) - header.lines
     if count > most:
         raise UserError(
             f"{header.path} has over {most:,} rows, the limit for {len(header.names):,} columns. "
             "Split it, or save fewer rows a second."
         )
-    return count
+    return count + 1  # the last line may have no end
 
 
 def read_blocks(header: Header, rows: int | None = None, as_text: bool = False) -> Iterator[pd.DataFrame]:
@@ -69,7 +71,7 @@ def read_blocks(header: Header, rows: int | None = None, as_text: bool = False) 
 
 
 def _parse(header: Header, lines: dict[int, str], width: int, as_text: bool = False) -> pd.DataFrame:
-    separator, ends = header.separator, header.separator + " \n"
+    separator, ends = header.separator, header.separator + " "
     # An empty first row fixes the width: shorter rows are filled, and longer ones raise.
     text = "\n".join([separator.join([2 * header.quote] * width), *(line.rstrip(ends) for line in lines.values())])
     try:
@@ -94,7 +96,7 @@ def _parse(header: Header, lines: dict[int, str], width: int, as_text: bool = Fa
 
 def _bad_row(header: Header, lines: dict[int, str], width: int) -> UserError:
     for number, line in lines.items():
-        unquoted = re.sub(f"{header.quote}.*?{header.quote}", "x", line).rstrip(header.separator + " \n")
+        unquoted = re.sub(f"{header.quote}.*?{header.quote}", "x", line).rstrip(header.separator + " ")
         if re.search(f"(^|[{header.separator}]) *{header.quote}", unquoted):
             return UserError(f"{header.path}, line {number}: a quote is not closed. Close or remove it.")
         if len(unquoted.split(header.separator.strip(" ") or None)) > width:
@@ -111,14 +113,14 @@ def _parse_wide(header: Header, lines: dict[int, str]) -> pd.DataFrame | None:
     pandas spends more on setting up thousands of columns than on their numbers, and holds the GIL meanwhile.
     """
     separator, width = header.separator, len(header.names)
-    if width < _WIDE or separator == " " or any(line.count(separator) != width - 1 for line in lines.values()):
+    if width < _WIDE or separator == " ":
         return None
     edges, inner = {}, []
     for number, line in lines.items():
         *left, rest = line.split(separator, _EDGE)
         middle, *right = rest.rsplit(separator, _EDGE)
         edges[number] = separator.join(left + right)
-        inner.append(middle)
+        inner += [middle, _ROW_END]
     try:
         numbers = pd.read_csv(
             io.BytesIO(separator.join(["0", *inner, ""]).encode()),
@@ -130,8 +132,11 @@ def _parse_wide(header: Header, lines: dict[int, str]) -> pd.DataFrame | None:
             dtype=float,
             na_values=MISSING,
         )
-        middles = pd.DataFrame(numbers.to_numpy().reshape(len(lines), width - 2 * _EDGE), list(lines), copy=False)
+        rows = numbers.to_numpy().reshape(len(lines), width - 2 * _EDGE + 1)
         outer = _parse(header, edges, 2 * _EDGE)
     except ValueError:
         return None
+    if not np.isclose(rows[:, -1], float(_ROW_END)).all():
+        return None
+    middles = pd.DataFrame(rows[:, :-1], list(lines), copy=False)
     return pd.concat([outer.iloc[:, :_EDGE], middles, outer.iloc[:, _EDGE:]], axis=1)

@@ -51,7 +51,7 @@ def value_columns(header: Header) -> list[str]:
 def without_prose(table: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     """Drops remarks beside the features. One cell that is a number is enough to hold the rest to that."""
     number = r"(?i)\W*(\d[\d.,]*(e\W?\d+)?\W*\w{0,3}|inf|true|false)\s*"
-    text = table.select_dtypes(exclude=["number", "bool"])
+    text = table[list(columns)].select_dtypes(exclude=["number", "bool"])
     likely = text.iloc[:1].astype(str).to_numpy(object).ravel()  # spares a pass over columns of decimal commas
     doubtful = text.loc[:, ~pd.Series(likely, dtype=str).str.fullmatch(number, na=False).to_numpy(bool)]
     prose = {name for name, cells in doubtful.items() if not cells.dropna().astype(str).str.fullmatch(number).any()}

@@ -107,6 +107,21 @@ def test_a_wide_table_in_blocks_gives_the_numbers_written(tmp_path, separator, o
     np.testing.assert_allclose(np.vstack([numbers_of(path, block, names[1:]) for block in blocks]), values, rtol=1e-14)
 
 
+def test_a_short_and_a_long_wide_row_do_not_make_up_for_each_other(tmp_path):
+    rows = [["time", *(f"f{i}" for i in range(209))], ["1"] * 209, ["2"] * 211]
+    with pytest.raises(UserError, match="line 3: the row has more than the header's 210 cells"):
+        read(tmp_path, "\n".join(map(",".join, rows)))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("chunk", [1, 2, 3, 7])
+def test_no_row_is_lost_between_chunks(tmp_path, monkeypatch, end, chunk):
+    monkeypatch.setattr("common.tables.lines._CHUNK", chunk)
+    text = end.join(["time,arousal", "", *(f"{i},{i * i}" for i in range(12))])
+    assert read(tmp_path, text).tolist() == [[i, i * i] for i in range(12)]
+    assert read_table(tmp_path / "table.csv", ["time"]).index.tolist() == list(range(3, 15))
+
+
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", pd.DataFrame({"file": ["=1+1", "a"], "value": [-1.0, 2.0]}))
     assert (tmp_path / "out.csv").read_text() == "file,value\n'=1+1,-1.0\na,2.0\n"
