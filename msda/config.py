@@ -47,7 +47,7 @@ class Recipe(Settings):
         object.__setattr__(self, "classes", classes)
 
 
-_PAPER = {
+PAPER = {
     "features": "is10",
     "teacher": False,
     "extractor": "conv",
@@ -77,7 +77,7 @@ class _OnePair(Settings):
 class TrainConfig(Recipe, _OnePair):
     """Use `TrainConfig.create(preset=..., ...)` to start from a preset."""
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER | {"method": "msda"}}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER | {"method": "msda"}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class _EveryPair(Settings):
 class MatrixConfig(Recipe, _EveryPair):
     """Use `MatrixConfig.create(preset=..., ...)` to start from a preset."""
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER | {"method": PAPER_METHODS, "seeds": 5}}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER | {"method": PAPER_METHODS, "seeds": 5}}
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", (self.method,) if isinstance(self.method, str) else tuple(self.method))

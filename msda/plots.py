@@ -1,5 +1,6 @@
 """The report's figures. All but the heat map show one pair, with a line or a panel for each method."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -76,15 +77,18 @@ def embeddings(trial: Trial) -> Figure:
     source, target = (corpus.features[shown(corpus), 0].mean(axis=1) for corpus in (pair.source, pair.target))
     together = fit_scaler([source, target])
     views = {
-        "Before: scaled together": projected(together(source), together(target)),
-        "Scaled per corpus": projected(fit_scaler([source])(source), fit_scaler([target])(target)),
+        "Before": projected(together(source), together(target)),
+        "Each side scaled": projected(fit_scaler([source])(source), fit_scaler([target])(target)),
         **{f"After {name}": outcome.points for name, outcome in trial.outcomes.items() if outcome.points is not None},
     }
     sides = np.repeat(_SIDES, (len(source), len(target)))
     labels = np.concatenate([labels_of(corpus, pair.classes)[shown(corpus)] for corpus in (pair.source, pair.target)])
     emotions = np.array([f"C{label}" if label >= 0 else "0.75" for label in labels])
-    columns, order = min(len(views), 5), np.random.default_rng(0).permutation(len(labels))  # neither hides the other
-    figure, axes = new_figure(2 * -(-len(views) // columns), columns, min(2.6, 10 / columns))
+    columns, order = (
+        _columns(len(views), 5),
+        np.random.default_rng(0).permutation(len(labels)),
+    )  # so none hides the rest
+    figure, axes = new_figure(2 * math.ceil(len(views) / columns), columns, min(2.6, 10 / columns))
     for axis in axes:
         axis.set_axis_off()
     for index, (title, points) in enumerate(views.items()):
@@ -92,6 +96,9 @@ def embeddings(trial: Trial) -> Figure:
         axes[upper].set_title(title, fontsize="medium")
         for axis, colours in ((axes[upper], sides), (axes[upper + columns], emotions)):
             axis.scatter(*points[order].T, c=colours[order], s=7, linewidths=0, alpha=0.75, rasterized=True)
+            axis.set(xticks=[], yticks=[])
+            axis.set_axis_on()
+            axis.spines[:].set(visible=True, color="0.8")
     unlabelled = {"no label": "0.75"} if (labels < 0).any() else {}
     _legend(figure, {"source corpus": _SIDES[0], "target corpus": _SIDES[1]} | _class_colours(trial) | unlabelled)
     return figure
@@ -115,11 +122,15 @@ def attention(trial: Trial) -> Figure:
 
 
 def _panels(count: int, most: int, height: float, **shared: bool) -> tuple[Figure, list[Axes]]:
-    """`count` axes, at `most` to a row."""
-    figure, axes = new_figure(-(-count // most), min(count, most), height, **shared)
+    figure, axes = new_figure(math.ceil(count / most), _columns(count, most), height, **shared)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
+
+
+def _columns(count: int, most: int) -> int:
+    """The fewest that need no more rows than `most` would."""
+    return math.ceil(count / math.ceil(count / most))
 
 
 def _grid(

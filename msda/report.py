@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from common.report import write_report
 from msda import plots, tables
-from msda.config import Recipe
+from msda.config import PAPER, Recipe
+from msda.methods import NETWORKS
 from msda.published import published
 from msda.scoring import Trial
 
@@ -21,22 +22,20 @@ _SCORES = (
 _PUBLISHED = "Rows marked as the paper's are from Zheng, Zheng and Zong (2021). They were not measured here."
 _VIEWS = (
     "Training saw the target's clips, but never their labels. Embeddings show a random sample of clips on the first "
-    "two principal axes, by corpus and below that by true emotion. They and the attention are the first seed's."
+    "two principal axes, by corpus and below that by true emotion: the features before any adaptation, then scaled by "
+    "each side's own statistics, then what each method's classifier reads, if it has an embedding. Embeddings and "
+    "attention are the first seed's. Attention is averaged by predicted class."
 )
 
 
 def write(folder: Path, title: str, config: Recipe, trials: Sequence[Trial], found: Sequence[str]) -> None:
     """`found` is the account of the corpora."""
     scored = [trial for trial in trials if trial.labelled]
-    recipe = f"Preset: {config.preset}. Features: {trials[0].pair.source.extractor}. Seeds: {config.seeds}."
-    if config.preset == "paper":
-        paper = type(config).PRESETS["paper"]
-        changed = [f"--{name}={getattr(config, name)}" for name in paper if getattr(config, name) != paper[name]]
-        changed = [flag for flag in changed if not flag.startswith(("--method", "--seeds"))]
-        recipe += f" Unlike the paper: {' '.join(changed)}." * bool(changed)
-    notes = [recipe, *found, *diverged(trials), *[_SCORES] * bool(scored), _VIEWS]
+    notes = [_recipe(config, trials[0]), *found, *diverged(trials), *[_SCORES] * bool(scored), _VIEWS]
     notes += [_PUBLISHED] * any(published(trial.pair) for trial in scored)
-    listed = (tables.score_tables(scored) if scored else {}) | {"Predicted classes": tables.predicted_classes(trials)}
+    listed = tables.score_tables(scored) if scored else {}
+    if unscored := [trial for trial in trials if not trial.labelled]:
+        listed["Predicted classes"] = tables.predicted_classes(unscored)
     figures = {"UA by source and target": plots.heat_map(scored)} if len(scored) > 1 else {}
     for trial in trials:
         suffix = f" from {trial.pair.name}" * (len(trials) > 1)
@@ -53,6 +52,14 @@ def diverged(trials: Sequence[Trial]) -> list[str]:
         for method, outcome in trial.outcomes.items()
         for seed, problem in outcome.problems
     ]
+
+
+def _recipe(config: Recipe, trial: Trial) -> str:
+    text = f"Preset: {config.preset}. Features: {trial.pair.source.extractor}. Seeds: {config.seeds}."
+    changed = [f"--{name}={getattr(config, name)}" for name, value in PAPER.items() if getattr(config, name) != value]
+    if changed and NETWORKS.keys() & trial.outcomes.keys():
+        text += f" The networks differ from the paper's in: {' '.join(changed)}."
+    return text
 
 
 def _figures(trial: Trial) -> dict[str, Figure]:

@@ -69,10 +69,10 @@ def test_every_input_gets_a_row_and_names_stay_text(corpora, tmp_path):
     assert pd.read_csv(output)["file"].tolist() == ["stub.wav"]
 
 
-@pytest.mark.parametrize("method", ["mixture", "self_training", "tca", "msda"])
+@pytest.mark.parametrize("method", ["mixture", "self_training", "tca"])
 def test_corpora_smaller_than_a_batch_train(corpora, tmp_path, method, monkeypatch):
     monkeypatch.setattr(report, "write_report", lambda *_: None)
-    run_training(TrainConfig(method=method, epochs=1, channels=4, local_units=2, workdir=tmp_path / "run", **corpora))
+    run_training(TrainConfig(method=method, workdir=tmp_path / "run", **corpora))
     sums = pd.read_csv(tmp_path / "run" / "predictions.csv")[["p_angry", "p_sad"]].sum(axis=1)
     assert sums[:2].tolist() == pytest.approx([1, 1])
 

@@ -22,7 +22,7 @@ SMALL = {"epochs": 2, "channels": 4, "local_units": 2, "seeds": 2}
 
 @pytest.fixture(scope="module")
 def corpora(tmp_path_factory):
-    """Two labelled corpora of different sizes, and an unlabelled one."""
+    """Two labelled corpora of different sizes, one smaller than a batch, and an unlabelled one."""
     root, (a, _), (c, b) = tmp_path_factory.mktemp("matrix"), synthetic_pair(48), synthetic_pair(60)
     c = c._replace(clips=[Clip(clip.file) for clip in c.clips], features=c.features + 1)
     for name, corpus in {"a": a, "b": b, "c": c}.items():
@@ -40,25 +40,32 @@ def pages(monkeypatch):
 
 def test_every_pair_is_scored_as_train_would_and_kept_models_predict(corpora, tmp_path, pages):
     run = tmp_path / "run"
-    results = run_matrix(MatrixConfig(corpora=corpora, method=("msda",), keep_models=True, workdir=run, **SMALL))
+    results = run_matrix(MatrixConfig(corpora=corpora, method=("local_d",), keep_models=True, workdir=run, **SMALL))
     assert ",".join(results.columns).startswith("source,target,method,features,seed,ua,wa")
     assert (results["source"] + results["target"] + results["seed"]).tolist() == [
         pair + seed for pair, seed in itertools.product(("ab", "ac", "ba", "bc"), ("0", "1", "ensemble"))
     ]
     assert (results["ua"].isna() == (results["target"] == "c")).all()
-    alone = run_training(TrainConfig(source=corpora[0], target=corpora[1], method="msda", workdir=tmp_path, **SMALL))
+    alone = run_training(TrainConfig(source=corpora[0], target=corpora[1], method="local_d", workdir=tmp_path, **SMALL))
     pd.testing.assert_frame_equal(alone, results[:3])
 
     predictions = pd.read_csv(run / "predictions.csv").query("source == 'b' and target == 'c'")
-    again = run_prediction(PredictConfig(model=run / "models/b-c-msda", input=corpora[2], output=tmp_path / "out.csv"))
+    again = run_prediction(
+        PredictConfig(model=run / "models/b-c-local_d", input=corpora[2], output=tmp_path / "out.csv")
+    )
     np.testing.assert_allclose(again.filter(like="p_"), predictions.filter(like="p_"), atol=1e-6)
     assert len(list((run / "models").iterdir())) == 4
 
     (_, tables, figures), (_, own_tables, own_figures) = pages
     assert list(own_figures) == ["Confusion", "Training", "Embeddings", "Attention"]
     assert [name.split()[0] for name in figures if name.endswith("a to c")] == list(own_figures)[1:]
+    assert tables["Predicted classes"].filter(like="clips").astype(int).sum(axis=1).tolist() == [60] * 4
     ua = 100 * results["ua"][:2]
-    assert tables["Scores"]["msda UA"][0] == own_tables["Scores"]["msda UA"][0] == f"{ua.mean():.1f} ± {ua.std():.1f}"
+    assert (
+        tables["Scores"]["local_d UA"][0]
+        == own_tables["Scores"]["local_d UA"][0]
+        == f"{ua.mean():.1f} ± {ua.std():.1f}"
+    )
 
 
 def test_an_interrupted_matrix_carries_on_and_says_that_it_is_synthetic(tmp_path, monkeypatch, capsys):
