@@ -1,4 +1,6 @@
-"""Time and peak memory of reading feature tables of random numbers. Needs Linux, and 7 GB of temporary disk space.
+"""Time and peak memory of reading feature tables of random numbers. Needs Linux.
+
+The last case takes 7 GB of temporary disk space, and plain pandas takes 15 GB of memory for it.
 
 python benchmarks/table_reading.py [CASE...]
 """

@@ -67,24 +67,12 @@ def read_rows(header: Header, columns: Callable[[pd.DataFrame], Sequence[str]], 
         if rows is None:
             names = tuple(columns(block))
             rows = Rows(np.empty(most, int), np.empty(most), np.empty((most, len(names)), dtype), names)
-        if block[time].dtype.kind == "O" and block[time].astype(str).str.contains(":|days").any():
-            block = block.assign(**{time: _seconds_of(path, block[time])})
-        numbers = numbers_of(path, block, [time, *rows.columns])
+        numbers = numbers_of(path, block, [time, *rows.columns], durations=[time])
         start, stop = stop, stop + len(block)
         rows.lines[start:stop], rows.times[start:stop] = block.index, numbers[:, 0]
         rows.values[start:stop] = numbers[:, 1:]
     assert rows is not None  # read_blocks refuses a table without rows
     return Rows(rows.lines[:stop], rows.times[:stop], rows.values[:stop], rows.columns)
-
-
-def _seconds_of(path: Path, column: pd.Series) -> pd.Series:
-    """From `0 days 00:01:02.5`, as pandas writes a duration, or `00:01:02.5`."""
-    cells = column.astype(str).str.strip()
-    durations = cells.where(cells.str.fullmatch(r"\d+ days?|(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?"))
-    seconds = pd.to_timedelta(durations, errors="coerce").dt.total_seconds()
-    if len(wrong := column[seconds.isna() & column.notna()]):
-        raise UserError(f"{path}, line {wrong.index[0]}: {wrong.iloc[0]!r} is not a time. Write seconds or hh:mm:ss.")
-    return seconds
 
 
 def as_series(header: Header, rows: Rows) -> Series:

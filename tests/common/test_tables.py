@@ -122,6 +122,12 @@ def test_no_row_is_lost_between_chunks(tmp_path, monkeypatch, end, chunk):
     assert read_table(tmp_path / "table.csv", ["time"]).index.tolist() == list(range(3, 15))
 
 
+def test_durations_become_seconds_beside_decimal_commas(tmp_path):
+    (path := tmp_path / "a.csv").write_text("end;x;start\n1 days 00:00:01;0,5;0 days\nNaT;1;0:01:02,5\n")
+    values = numbers_of(path, read_table(path, ["start"]), ["start", "x", "end"], durations=["end", "start"])
+    np.testing.assert_equal(values, [[0, 0.5, 86401], [62.5, 1, np.nan]])
+
+
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", pd.DataFrame({"file": ["=1+1", "a"], "value": [-1.0, 2.0]}))
     assert (tmp_path / "out.csv").read_text() == "file,value\n'=1+1,-1.0\na,2.0\n"
