@@ -1,6 +1,6 @@
-"""The feature extractors of the three time scales."""
+"""The local extractor, and the dense form of the global and hybrid ones."""
 
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -8,46 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from msda.products import dense
+from msda.products import dense, matmul, outer_sum
 
-_ROWS = 14  # the paper folds its 1582 features into 14 x 113
-_NARROWEST = 12  # what unpadded kernels of 10 and 3 need
+MOMENTUM = 0.9  # of batch norm's running statistics
 
 
 def normalised_relu(x: Array, train: bool) -> Array:
-    return nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.9)(x))
-
-
-def _by_matrix_products(
-    image: Float[Array, "batch rows columns in"], kernel: Float[Array, "size size in out"], *_: Any, **__: Any
-) -> Float[Array, "batch fewer_rows fewer_columns out"]:
-    """An unpadded convolution. Inside a loop, XLA's own takes minutes to differentiate on a CPU."""
-    size, _size, inputs, outputs = kernel.shape
-    rows, columns = image.shape[1] - size + 1, image.shape[2] - size + 1
-    wide = jnp.concatenate([image[:, :, j : j + columns] for j in range(size)], axis=-1)
-    shifted = [wide[:, i : i + rows] for i in range(size)]
-    if inputs == 1:
-        return jnp.concatenate(shifted, axis=-1) @ kernel.reshape(-1, outputs)
-    return reduce(jnp.add, map(jnp.matmul, shifted, kernel.reshape(size, -1, outputs)))
-
-
-class ConvExtractor(nn.Module):
-    """The paper's: each vector folded into 14 rows, two unpadded convolutions, a global max pool and dropout."""
-
-    channels: int
-    dropout: float
-    first_kernel: int
-    precision: str = "float32"
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "batch vectors features"], train: bool) -> Float[Array, "batch channels"]:
-        columns = max(-(-x.shape[-1] // _ROWS), _NARROWEST)
-        image = jnp.pad(x, ((0, 0), (0, 0), (0, _ROWS * columns - x.shape[-1]))).reshape(len(x), -1, columns, 1)
-        for size in (self.first_kernel, 3):
-            convolve = _by_matrix_products if jax.default_backend() == "cpu" else None
-            layer = nn.Conv(self.channels, (size, size), padding="VALID", conv_general_dilated=convolve)
-            image = normalised_relu(layer(image), train)
-        return nn.Dropout(self.dropout, deterministic=not train)(image.max(axis=(1, 2)))
+    return nn.relu(nn.BatchNorm(use_running_average=not train, momentum=MOMENTUM)(x))
 
 
 class DenseExtractor(nn.Module):
@@ -64,8 +31,36 @@ class DenseExtractor(nn.Module):
         return dropout(normalised_relu(layer(dropout(x.reshape(len(x), -1))), train))
 
 
+def _recur(
+    from_inputs: Float[Array, "segments batch 4*units"], kernel: Float[Array, "units 4*units"], precision: str
+) -> Float[Array, "segments batch units"]:
+    """An LSTM with a forget bias of 1. Its first state is zero, and needs no product."""
+    c, outputs = jnp.zeros(()), list[Array]()
+    for gates in jnp.unstack(from_inputs):
+        i, f, g, o = jnp.split(gates + matmul(outputs[-1], kernel, precision) if outputs else gates, 4, axis=-1)
+        c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(g)
+        outputs.append(nn.sigmoid(o) * jnp.tanh(c))
+    return jnp.stack(outputs)
+
+
+def _recur_forward(from_inputs: Array, kernel: Array, precision: str) -> tuple[Array, Any]:
+    outputs, pull_back = jax.vjp(partial(_recur, kernel=kernel, precision=precision), from_inputs)
+    return outputs, (outputs, pull_back)
+
+
+def _recur_backward(precision: str, saved: Any, gradient: Array) -> tuple[Array, Array]:
+    """The kernel's gradient is one product over all steps, and not a sum of one for each."""
+    outputs, pull_back = saved
+    (gates,) = pull_back(gradient)
+    return gates, outer_sum(jax.lax.collapse(outputs[:-1], 0, 2), jax.lax.collapse(gates[1:], 0, 2), precision)
+
+
+_lstm = jax.custom_vjp(_recur, nondiff_argnums=(2,))
+_lstm.defvjp(_recur_forward, _recur_backward)
+
+
 class SegmentLSTM(nn.Module):
-    """An LSTM over a few segments. One product covers all inputs, and the zero first state needs none."""
+    """An LSTM over a few segments. One product covers all inputs."""
 
     units: int
     reverse: bool = False
@@ -73,14 +68,10 @@ class SegmentLSTM(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch segments features"]) -> Float[Array, "batch segments units"]:
-        from_inputs = jnp.unstack(dense(4 * self.units, self.precision, "input")(x), axis=1)
-        from_state = dense(4 * self.units, self.precision, "state", use_bias=False)
-        c, outputs = jnp.zeros(()), list[Array]()
-        for gates in from_inputs[:: -1 if self.reverse else 1]:
-            i, f, g, o = jnp.split(gates + from_state(outputs[-1]) if outputs else gates, 4, axis=-1)
-            c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(g)
-            outputs.append(nn.sigmoid(o) * jnp.tanh(c))
-        return jnp.stack(outputs[:: -1 if self.reverse else 1], axis=1)
+        order = slice(None, None, -1 if self.reverse else 1)
+        from_inputs = dense(4 * self.units, self.precision, "input")(x.swapaxes(0, 1)[order])
+        kernel = self.param("state", nn.initializers.lecun_normal(), (self.units, 4 * self.units))
+        return _lstm(from_inputs, kernel, self.precision)[order].swapaxes(0, 1)
 
 
 class LocalExtractor(nn.Module):

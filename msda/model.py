@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from msda.extractors import ConvExtractor, DenseExtractor, LocalExtractor, normalised_relu
+from msda.convolution import ConvExtractor
+from msda.extractors import DenseExtractor, LocalExtractor, normalised_relu
 from msda.methods import SCALES
 from msda.products import dense
 from msda.reversal import reverse_gradient

@@ -1,41 +1,55 @@
 """Matrix products at a chosen precision. Weights, sums and results are float32 at both."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+from jaxtyping import Array, Float
 
 
-def product(subscripts: str, a: Array, b: Array, precision: str) -> Array:
-    """`einsum` of two arrays. With "bfloat16" they are rounded first, and so is the gradient that comes back."""
-    if precision == "float32":
-        return jnp.einsum(subscripts, a, b, precision="highest")
-    return _rounded_product(subscripts, a, b)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def matmul(
+    a: Float[Array | np.ndarray, "*stack m k"], b: Float[Array, "*stack k n"], precision: str = "float32"
+) -> Float[Array, "*stack m n"]:
+    """With "bfloat16", `a` and `b` are rounded first, and so is the gradient that comes back.
+
+    JAX's own derivative would leave that gradient in float32, and would transpose `b`'s gradient and not `a`,
+    which is the smaller in these networks.
+    """
+    return _forward(a, b, precision)[0]
 
 
-def dense(features: int, precision: str, name: str | None = None, use_bias: bool = True) -> nn.Dense:
+def _forward(a: Any, b: Array, precision: str) -> tuple[Array, tuple[Array, Array]]:
+    a, b = a.astype(precision), b.astype(precision)
+    exact = "highest" if precision == "float32" else None
+    return jnp.matmul(a, b, precision=exact, preferred_element_type=jnp.float32), (a, b)
+
+
+def _backward(precision: str, operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    a, b = operands
+
+    def to_a(pair: tuple[Array, Array]) -> Array:
+        return matmul(pair[0], pair[1].T, precision)
+
+    # On a CPU, a stack of these products is twice as fast one at a time.
+    return to_a((gradient, b)) if a.ndim == 2 else jax.lax.map(to_a, (gradient, b)), outer_sum(a, gradient, precision)
+
+
+matmul.defvjp(_forward, _backward)
+
+
+def outer_sum(
+    a: Float[Array, "*stack rows m"], b: Float[Array, "*stack rows n"], precision: str
+) -> Float[Array, "*stack m n"]:
+    """`a^T b`. Folded into the product, the transpose would select a slower CPU kernel."""
+    return matmul(jax.lax.optimization_barrier(a.mT), b, precision)
+
+
+def dense(features: int, precision: str, name: str | None = None) -> nn.Dense:
     def multiply(x: Array, kernel: Array, *_: object, **__: object) -> Array:
-        return product("...i,io->...o", x, kernel, precision)
+        return matmul(x.reshape(-1, x.shape[-1]), kernel, precision).reshape(*x.shape[:-1], features)
 
-    return nn.Dense(features, use_bias, dot_general=multiply, name=name)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _rounded_product(subscripts: str, a: Array, b: Array) -> Array:
-    """JAX's own derivative would multiply by a float32 gradient, at float32's speed."""
-    return _forward(subscripts, a, b)[0]
-
-
-def _forward(subscripts: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
-    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jnp.einsum(subscripts, a, b, preferred_element_type=jnp.float32), (a, b)
-
-
-def _backward(subscripts: str, operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    (a, b), (left, right, result) = operands, subscripts.replace("->", ",").split(",")
-    return _forward(f"{result},{right}->{left}", gradient, b)[0], _forward(f"{left},{result}->{right}", a, gradient)[0]
-
-
-_rounded_product.defvjp(_forward, _backward)
+    return nn.Dense(features, dot_general=multiply, name=name)

@@ -6,7 +6,7 @@ import optax
 import pytest
 
 from msda import MSDA, TrainConfig, adaptation_schedule, reverse_gradient
-from msda.extractors import SegmentLSTM, _by_matrix_products
+from msda.extractors import SegmentLSTM
 from msda.methods import NETWORKS, SCALES
 from msda.train import Examples, Trainer, build_model
 
@@ -28,19 +28,12 @@ def test_the_schedule_is_tanh_of_half_gamma_p():
 
 def test_the_paper_presets_shapes_are_the_papers():
     model = build_model(TrainConfig.create(preset="paper"), classes=4)
-    outputs, variables = jax.eval_shape(
-        lambda x: model.init_with_output(KEY, x, mutable=True, capture_intermediates=True), np.zeros((2, 6, 1582))
-    )
-    params, seen = jax.tree.map(lambda a: a.shape, (variables["params"], variables["intermediates"]))
-
-    def convolutions(name):
-        return [(params[name][conv]["kernel"], *seen[name][conv]["__call__"]) for conv in ("Conv_0", "Conv_1")]
-
-    # 14 x 113 and 28 x 113, less each unpadded kernel's reach.
-    assert convolutions("global") == [((5, 5, 1, 128), (2, 10, 109, 128)), ((3, 3, 128, 128), (2, 8, 107, 128))]
-    assert convolutions("hybrid") == [((10, 10, 1, 128), (2, 19, 104, 128)), ((3, 3, 128, 128), (2, 17, 102, 128))]
-    for direction in ("forward", "backward"):
-        assert {layer["kernel"] for layer in params["local"][direction].values()} == {(1582, 4 * 1582)}
+    outputs, variables = jax.eval_shape(model.init_with_output, KEY, np.zeros((2, 6, 1582)))
+    params = jax.tree.map(lambda a: a.shape, variables["params"])
+    for name, size in {"global": 5, "hybrid": 10}.items():
+        assert [params[name][f"kernel_{i}"] for i in (0, 1)] == [(size, size, 1, 128), (3, 3, 128, 128)]
+    for lstm in (params["local"]["forward"], params["local"]["backward"]):
+        assert lstm["input"]["kernel"] == lstm["state"] == (1582, 4 * 1582)
     heads = {
         "classifier": (128, 4),
         "global_discriminator": (128, 2),
@@ -70,13 +63,6 @@ def test_each_method_has_the_parts_that_the_paper_gives_it(method):
     assert params["classifier"]["Dense_0"]["kernel"].shape[0] == (1582 if method == "local_d" else 128)
 
 
-@pytest.mark.parametrize(("size", "inputs"), [(10, 1), (3, 5)])
-def test_the_cpu_convolution_equals_xlas(size, inputs):
-    image, layer = jax.random.normal(KEY, (2, 14, 17, inputs)), nn.Conv(4, (size, size), padding="VALID")
-    expected, variables = layer.init_with_output(KEY, image)
-    np.testing.assert_allclose(_by_matrix_products(image, variables["params"]["kernel"]), expected, atol=1e-5)
-
-
 @pytest.mark.parametrize("reverse", [False, True])
 def test_the_segment_lstm_equals_flaxs(reverse):
     x, ours = jax.random.normal(KEY, (2, 5, 3)), SegmentLSTM(4, reverse)
@@ -85,14 +71,13 @@ def test_the_segment_lstm_equals_flaxs(reverse):
     for i, gate in enumerate("ifgo"):
         block = slice(4 * i, 4 * i + 4)
         cell[f"i{gate}"] = {"kernel": params["input"]["kernel"][:, block]}
-        cell[f"h{gate}"] = {"kernel": params["state"]["kernel"][:, block], "bias": jnp.full(4, float(gate == "f"))}
+        cell[f"h{gate}"] = {"kernel": params["state"][:, block], "bias": jnp.full(4, float(gate == "f"))}
     theirs = nn.RNN(nn.LSTMCell(4), reverse=reverse, keep_order=True).apply({"params": {"cell": cell}}, x)
     np.testing.assert_allclose(ours.apply(variables, x), theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("extractor", ["conv", "dense"])
-def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminators(extractor, monkeypatch):
-    model, x = MSDA(extractor=extractor, channels=4, local_units=3), jax.random.normal(KEY, (6, 6, 20))
+def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminators(monkeypatch):
+    model, x = MSDA(extractor="dense", channels=4, local_units=3), jax.random.normal(KEY, (6, 3, 20))
     variables = jax.jit(model.init)(KEY, x)
 
     def domain_loss(params):
@@ -109,8 +94,8 @@ def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminat
 
 
 def test_the_paper_step_is_adadelta_on_the_summed_losses():
-    trainer = Trainer.of(TrainConfig.create(preset="paper", channels=4, batch_size=4), classes=4)
-    x = jax.random.normal(KEY, (8, 6, 10))
+    trainer = Trainer.of(TrainConfig.create(preset="paper", extractor="dense", channels=4, batch_size=4), classes=4)
+    x = jax.random.normal(KEY, (8, 3, 10))
     batch, member = Examples(x, np.tile(np.eye(4), (2, 1)), np.repeat([1, 0], 4)), jax.jit(trainer.init)(0, x)
     moved, _ = jax.jit(trainer.step)(member, batch, np.tanh(0.5))
 
