@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+import unicodedata
 from typing import NamedTuple
 
 CLASSES = ("neutral", "angry", "happy", "sad")
@@ -42,7 +43,7 @@ class Clip(NamedTuple):
 
 def emotion_name(word: str) -> str | None:
     """One name for all the usual words for an emotion. Any other word stays as it is."""
-    word = printable(word).strip().casefold()
+    word = unicodedata.normalize("NFKC", printable(word)).strip().rstrip(".").casefold()
     return None if word in _NO_LABEL else EMOTIONS.get(word, word)
 
 

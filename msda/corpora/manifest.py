@@ -29,8 +29,11 @@ def clips_in(path: Path, table: pd.DataFrame, emotion: str | None, speaker: str 
     """A clip for each row of a table of text, with its line. `emotion` and `speaker` name columns."""
     columns = (table[name] if name else [""] * len(table) for name in (find_column(table, FILE), emotion, speaker))
     starts, ends = _seconds(path, table, _START), _seconds(path, table, _END)
-    if np.isnan(ends).all() and not np.isnan(starts).all():
-        ends = np.round(starts + _seconds(path, table, ("duration",)), 6)
+    if not np.isnan(starts).all():
+        if len(lines := table.index[np.isnan(starts) & ~np.isnan(ends)]):
+            raise UserError(f"{path}, line {lines[0]}: there is an end but no start. Write 0 for the file's start.")
+        if np.isnan(ends).all():
+            ends = np.round(starts + _seconds(path, table, ("duration",)), 6)
     rows = []
     for line, file, word, voice, start, end in zip(table.index, *columns, starts.tolist(), ends.tolist(), strict=True):
         if not file:

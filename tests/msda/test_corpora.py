@@ -165,7 +165,7 @@ def test_the_account_names_all_that_is_left_out(tmp_path):
     [
         "file,emotion,speaker\nclips/a b.wav,angry,007\nNA.wav,,\n",
         "My corpus\n\nSpeaker ID;Label;Path\n007; Anger ;clips\\a b.wav\n;;\n;?;NA.wav\n007;ang;clips/a b.wav\n",
-        ",wav,emo,spk,duration\n0,clips/a b.wav,ANGRY,007,1.5\n1,NA.wav,n/a,,2\n",
+        ",wav,emo,spk,duration\n0,clips/a b.wav,ANGRY.,007,1.5\n1,NA.wav,n/a,,2\n",
     ],
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -200,6 +200,7 @@ def test_a_manifests_times_tell_segments_apart(tmp_path, text):
         ("file,emotion\n,sad\n", "line 2.*missing"),
         ("file,start,end\na.wav,-1,1\n", "line 2.*'-1'.*not a time"),
         ("file,start,end\na.wav,0,1\na.wav,1:30,2:00\n", "line 3.*'1:30'.*h:mm:ss"),
+        ("file,start,end\na.wav,0,1\na.wav,,2\n", "line 3.*no start"),
         ("file,start,end\na.wav,0,soon\n", "line 2.*'soon'"),
     ],
 )
