@@ -23,7 +23,7 @@ class Recipe(Settings):
     classes: tuple[str, ...] = setting(CLASSES, "The emotions to tell apart, by name.")
     features: str = setting("whisper-small", _FEATURES)
     without: tuple[str, ...] = setting((), "Parts of the teacher to leave out, for ablations.", choices=TEACHER_PARTS)
-    teacher: bool = setting(True, "MSDA also learns from guessed target labels, and adapts to speakers.")
+    teacher: bool = setting(True, "The networks also learn from guessed target labels, and adapt to speakers.")
     extractor: str = setting("dense", "The global and hybrid extractors.", choices=("dense", "conv"))
     channels: int = setting(128, "Width of the global and hybrid extractors.", low=1, high=8192)
     local_units: int = setting(32, "Bi-LSTM units a direction; 0 for as many as there are features.", low=0, high=8192)

@@ -28,8 +28,9 @@ from msda.scoring import Trial
 def run_matrix(config: MatrixConfig) -> pd.DataFrame:
     """Writes the run folder, and returns the rows of its `results.csv`."""
     pairs, found = read_pairs(config)
-    corpora = {corpus.name: corpus for side in ("source", "target") for corpus in (getattr(p, side) for p in pairs)}
-    data = {name: fingerprint(corpus) for name, corpus in corpora.items()}
+    # A corpus may serve with fewer clips in some pairs.
+    sides = {(corpus.name, len(corpus.clips)): corpus for pair in pairs for corpus in (pair.source, pair.target)}
+    data = {f"{name} ({size} clips)": fingerprint(corpus) for (name, size), corpus in sides.items()}
     record = runs.describe("matrix", config, data, pairs[0].target.weights)
     with runs.claim(config.workdir, record, paths=("corpora",)) as (folder, finished, checkpoints):
         if not finished:

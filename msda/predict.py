@@ -12,7 +12,7 @@ from common.tables import write_table
 from msda.config import PredictConfig
 from msda.corpora.featured import Corpus
 from msda.corpora.listing import list_corpus
-from msda.corpora.selection import describe
+from msda.corpora.selection import choose, describe
 from msda.corpora.synthetic import synthetic_pair
 from msda.features import load_corpus, require_usable, unusable
 from msda.recognizer import RUN_KIND, Recognizer
@@ -31,6 +31,8 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
         if not recognizer.config.source:
             raise UserError(f"{config.model} was trained on synthetic features, not audio. Train with --source first.")
         listing, features = list_corpus(path, flag), config.features or recognizer.config.features
+        if "#" in listing.layout:  # a subset was asked for
+            listing, _ = choose(listing, None, unlabelled=True)
         say(describe(listing))
         return load_corpus(
             [listing], features, lambda found: check_weights(features, found, record["pretrained_weights"])

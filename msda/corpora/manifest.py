@@ -60,12 +60,11 @@ def _seconds(path: Path, table: pd.DataFrame, names: Sequence[str]) -> Float[np.
         return np.full(len(table), np.nan)
     column, scale = found[0]
     cells = table[column].mask(table[column].str.lower() == "nat", "")
-    clock = cells.str.contains(":| day").to_numpy(bool)
-    seconds = numbers_of(path, cells.mask(clock, "").to_frame(), [column])[:, 0] / scale
-    seconds[clock] = pd.to_timedelta(cells[clock].str.replace(",", "."), errors="coerce").dt.total_seconds()
-    if len(wrong := cells[(seconds < 0) | (clock & np.isnan(seconds))]):
+    seconds = numbers_of(path, cells.to_frame(), [column], durations=[column])[:, 0]
+    seconds /= 1 if cells.str.contains(":").any() else scale
+    if len(wrong := cells[seconds < 0]):
         raise UserError(
             f"{path}, line {wrong.index[0]}: {wrong.iloc[0]!r} in column {column!r} is not a time. "
-            "Write seconds from the file's start, or h:mm:ss."
+            "Count from the file's start."
         )
     return np.round(seconds, 6)

@@ -199,7 +199,7 @@ def test_a_manifests_times_tell_segments_apart(tmp_path, text):
         ("file,emotion\na.wav,sad\n./a.wav,happy\n", "line 3.*listed before"),
         ("file,emotion\n,sad\n", "line 2.*missing"),
         ("file,start,end\na.wav,-1,1\n", "line 2.*'-1'.*not a time"),
-        ("file,start,end\na.wav,0,1\na.wav,1:30,2:00\n", "line 3.*'1:30'.*h:mm:ss"),
+        ("file,start,end\na.wav,1:30,2:00\n", "line 2.*'1:30'.*h:mm:ss"),
         ("file,start,end\na.wav,0,1\na.wav,,2\n", "line 3.*no start"),
         ("file,start,end\na.wav,0,soon\n", "line 2.*'soon'"),
     ],

@@ -54,7 +54,7 @@ def test_unusable_clips_are_named_and_counted_and_the_rest_keep_their_features(c
     assert all(cause in line for cause, line in zip(causes, said[start + 1 :], strict=True))
 
 
-def test_every_input_gets_a_row_and_names_stay_text(corpora, tmp_path):
+def test_every_input_gets_a_row_and_names_stay_text(corpora, tmp_path, write_voice):
     run, output = tmp_path / "run", tmp_path / "out.csv"
     assert run_training(TrainConfig(method="linear", workdir=run, **corpora))["ua"].tolist() == [1]
     page = (run / "report.html").read_text()
@@ -67,6 +67,9 @@ def test_every_input_gets_a_row_and_names_stay_text(corpora, tmp_path):
     with pytest.raises(UserError, match=r"stub\.wav is a Git LFS pointer"):
         run_prediction(PredictConfig(model=run, input=tmp_path / "stub.wav", output=output))
     assert pd.read_csv(output)["file"].tolist() == ["stub.wav"]
+    files = [write_voice(tmp_path / "esd" / "Sad" / f"{speaker}_001051.wav").name for speaker in ("0010", "0011")]
+    table = run_prediction(PredictConfig(model=run, input=tmp_path / "esd#english", output=output))
+    assert table["file"].tolist() == [f"Sad/{files[1]}"]
 
 
 @pytest.mark.parametrize("method", ["mixture", "self_training", "tca"])
