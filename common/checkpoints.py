@@ -9,13 +9,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import jax
 import numpy as np
 
-from common.errors import UserError
 from common.files import replacing
-
-_orbax = threading.Lock()  # it numbers its operations globally, so two threads must not overlap
+from common.storage import load_arrays, save_arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,35 +62,3 @@ class Checkpoints:
     def _place(self, name: str) -> Path:
         assert self.folder is not None
         return self.folder / hashlib.sha256(name.encode()).hexdigest()[:16]
-
-
-def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Stores nested dicts of arrays, from this process alone. As NumPy, they load on any device."""
-    from orbax.checkpoint import v1 as ocp
-
-    try:
-        with _orbax, _this_process_alone():
-            ocp.save(path.resolve(), jax.tree.map(np.asarray, dict(arrays)), overwrite=True)
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-        cause = str(error).split(" [")[0]
-        raise UserError(f"{path} could not be saved ({cause}). Free some space, and repeat the command.") from error
-
-
-def load_arrays(path: Path) -> dict[str, Any]:
-    from orbax.checkpoint import v1 as ocp
-
-    try:
-        with _orbax, _this_process_alone():
-            return ocp.load(path.resolve())
-    except Exception as error:  # Orbax and TensorStore raise many kinds
-        raise UserError(f"{path} is damaged. Copy the run folder again, whole, or train in a new one.") from error
-
-
-def _this_process_alone() -> Any:
-    from orbax.checkpoint import v1 as ocp
-
-    context, index = ocp.Context(), jax.process_index()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host, context.multiprocessing.active_processes = index, {index}
-        context.multiprocessing.barrier_sync_key_prefix = f"process{index}"
-    return context

@@ -34,6 +34,7 @@ def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[
     """Runs the command that `arguments` name, or `train`. A failure that the user can mend exits with one message."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else "train"
+    joined = None
     try:
         if name not in commands:
             raise UserError(f"There is no command {name!r}. Choose from: {', '.join(commands)}.")
@@ -47,16 +48,23 @@ def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[
             return
         settings = _parse(command.settings, values, [name, *arguments])
         _keep_compiled_programs()
-        if command.distributed and values["distributed"].value:
-            _join_processes(values["distributed"].value)
+        if joined := command.distributed and values["distributed"].value:
+            _join_processes(joined)
         signal.signal(signal.SIGTERM, _interrupt)
         command.call(settings)
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        if not joined:
+            sys.exit(f"Error: {error}")
+        _exit_at_once(f"Error: {error}", 1)  # JAX would wait for the other processes
     except KeyboardInterrupt as interrupt:
-        print("Stopped. Repeat the command to carry on.", file=sys.stderr)
-        sys.stdout.flush()
-        os._exit(128 + (interrupt.args or [signal.SIGINT])[0])  # all is saved, so do not wait for an epoch under way
+        # All is saved, so there is no need to wait for an epoch under way.
+        _exit_at_once("Stopped. Repeat the command to carry on.", 128 + (interrupt.args or [signal.SIGINT])[0])
+
+
+def _exit_at_once(message: str, status: int) -> None:
+    sys.stdout.flush()
+    print(message, file=sys.stderr, flush=True)
+    os._exit(status)
 
 
 def _interrupt(number: int, _: object) -> None:

@@ -18,11 +18,12 @@ import numpy as np
 import pandas as pd
 
 from common import devices
-from common.checkpoints import Checkpoints, load_arrays, save_arrays
+from common.checkpoints import Checkpoints
 from common.console import say
 from common.errors import UserError
 from common.files import existing, replacing, require_space
 from common.settings import Settings
+from common.storage import load_arrays, save_arrays
 from common.tables import write_table
 
 FORMAT_VERSION = 1

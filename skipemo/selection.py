@@ -20,7 +20,7 @@ FOLDS = 4
 STOPS = (6, 10, 15, 22, 30, 40)  # epochs
 # The first of each is the starting point. All are in seconds.
 _WINDOWS = (0.5, 0.2, 1.0)
-_DELAYS = (-2.0, 0.0, 2.0)
+_DELAYS = (-2.0, -1.0, 0.0, 2.0)
 _DIVERGED = -np.inf
 _WORTH_A_CHANGE = 0.005  # of held-out CCC
 

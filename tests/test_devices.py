@@ -11,7 +11,7 @@ import pytest
 
 import msda
 import skipemo
-from common import runs
+from common import packing, runs
 
 # One step. Adadelta, as Adam would blow the rounding in a zero gradient up to a whole step.
 STEP = {"method": "msda", "epochs": 1, "batch_size": 240, "optimizer": "adadelta", "learning_rate": 1.0}
@@ -49,12 +49,25 @@ def test_a_step_on_a_split_batch_equals_one_devices_and_loads_there(script, tmp_
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-5), split, one)
 
 
-def test_a_sweep_over_two_hosts_equals_one_devices(script, tmp_path):
+def test_a_sweep_carries_on_over_two_hosts_and_equals_one_devices(script, tmp_path, monkeypatch):
     settings = SWEEP | {"engine": "scan", "modality": "audio", "budget": "0,0.01", "keep_models": True}
+
+    def sweep(name):
+        return skipemo.run_sweep(
+            skipemo.SweepConfig.create(**settings | {"budget": (0, 0.01), "workdir": tmp_path / name})
+        )
+
+    def until_the_second_epoch(pack, *arguments, advanced=packing._advanced):
+        if pack.done:
+            raise KeyboardInterrupt
+        return advanced(pack, *arguments)
+
+    alone = sweep("one")
+    monkeypatch.setattr(packing, "_advanced", until_the_second_epoch)
+    with pytest.raises(KeyboardInterrupt):
+        sweep("spread")
+    assert any(tmp_path.glob("spread/checkpoints/progress/*/state-1"))
     launch(script, "run_avec.py", "sweep", settings | {"workdir": tmp_path / "spread"}, processes=2)
-    alone = skipemo.run_sweep(
-        skipemo.SweepConfig.create(**settings | {"budget": (0, 0.01), "workdir": tmp_path / "one"})
-    )
     pd.testing.assert_frame_equal(runs.read_results(tmp_path / "spread"), alone, atol=1e-5)
     assert len([skipemo.Tracker.load(folder) for folder in tmp_path.glob("spread/models/*")]) == 4
 

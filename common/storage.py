@@ -1,0 +1,68 @@
+"""Nested dicts of arrays on disk, through Orbax. They are stored as NumPy, so they load on any device."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from common.errors import UserError
+
+_orbax = threading.Lock()  # it numbers its operations globally, so two threads must not overlap
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """`path` appears only once it is whole. No other process of a cluster takes part."""
+    try:
+        (_save if jax.process_count() == 1 else _save_in_a_child)(
+            path.resolve(), jax.tree.map(np.asarray, dict(arrays))
+        )
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        cause = str(error).split(" [")[0]
+        raise UserError(f"{path} could not be saved ({cause}). Free some space, and repeat the command.") from error
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    from orbax.checkpoint import v1 as ocp
+
+    alone = ocp.Context()
+    alone.multiprocessing.primary_host = jax.process_index()
+    alone.multiprocessing.active_processes = {jax.process_index()}
+    try:
+        with _orbax, alone:
+            return ocp.load(path.resolve())
+    except Exception as error:  # Orbax and TensorStore raise many kinds
+        raise UserError(f"{path} is damaged. Copy the run folder again, whole, or train in a new one.") from error
+
+
+def _save(path: Path, arrays: dict[str, Any]) -> None:
+    from orbax.checkpoint import v1 as ocp
+
+    with _orbax:
+        ocp.save(path, arrays, overwrite=True)
+
+
+def _save_in_a_child(path: Path, arrays: dict[str, Any]) -> None:
+    """In a cluster, Orbax makes every process join each save, and writes NumPy arrays only from the first."""
+    from flax.serialization import msgpack_serialize
+
+    done = subprocess.run(
+        [sys.executable, "-m", __name__, path],
+        input=msgpack_serialize(arrays),
+        capture_output=True,
+        cwd=Path(__file__).parents[1],
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},
+    )
+    if done.returncode:
+        raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+
+
+if __name__ == "__main__":
+    from flax.serialization import msgpack_restore
+
+    _save(Path(sys.argv[1]), msgpack_restore(sys.stdin.buffer.read()))
