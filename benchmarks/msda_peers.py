@@ -75,10 +75,11 @@ class TorchMSDA(nn.Module):
         for name, rows in {"global": x[:, 0], "hybrid": torch.cat([x[:, 0], encodings["local"]], 1)}.items():
             encodings[name] = self.extractors[name](rows.reshape(len(x), 1, -1, x.shape[2] // 14))
         loss = F.cross_entropy(self.classifier(encodings["hybrid"])[: len(labels)], labels)
+        domains = torch.arange(len(x), device=x.device) // len(labels)
         for name, encoding in encodings.items():
             reversed_ = encoding.view_as(encoding)
             reversed_.register_hook(lambda gradient: -scale * gradient)
-            loss = loss + F.cross_entropy(self.discriminators[name](reversed_), torch.arange(len(x)) // len(labels))
+            loss = loss + F.cross_entropy(self.discriminators[name](reversed_), domains)
         return loss
 
 

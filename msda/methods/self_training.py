@@ -10,7 +10,8 @@ from scipy.special import ndtri, softmax
 from msda.config import TrainConfig
 from msda.methods.data import Arrays, Clips, Features, Logits, Task
 
-_ROUNDS, _PENALTY, _SHARPNESS = 6, 1000, 10
+_ROUNDS, _SHARPNESS = 6, 10
+_PENALTY = 1000 / 768  # for each feature, so that it grows with the Gram matrix's trace; 1000 for Whisper-small
 Rows = Float[np.ndarray, "clips width"]
 
 
@@ -18,7 +19,7 @@ def fit(config: TrainConfig, task: Task, seed: int) -> Arrays:
     source, target = (_gaussian(clips, clips.utterances, clips.speakers) for clips in (task.source, task.target))
     centre = 1 / task.one_hot.shape[1]
     source_gram, source_moment = (source.T * task.balance) @ source, (source.T * task.balance) @ (task.one_hot - centre)
-    target_gram, penalty = target.T @ target, _PENALTY * np.eye(source.shape[1], dtype=np.float32)
+    target_gram, penalty = target.T @ target, _PENALTY * source.shape[1] * np.eye(source.shape[1], dtype=np.float32)
     weights = _SHARPNESS * np.linalg.solve(source_gram + penalty, source_moment)
     for done in range(_ROUNDS):
         share, guesses = 1 - 0.8 * done / _ROUNDS, softmax(target @ weights, axis=1)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
@@ -21,3 +23,13 @@ def test_missing_constant_and_extreme_values_stay_tame():
 def test_pca_keeps_the_fewest_axes_that_hold_the_variance():
     x = np.random.default_rng(0).normal(size=(5000, 4)) * np.sqrt([1, 70, 4, 25])
     np.testing.assert_allclose(np.abs(principal_axes([x], 0.9)), [[0, 0], [1, 0], [0, 0], [0, 1]], atol=0.05)
+
+
+def test_a_large_array_is_scaled_in_pieces_with_the_same_result():
+    x = np.random.default_rng(0).random((5000, 4, 500), np.float32)[:, 1:]
+    tracemalloc.start()
+    z = fit_scaler([x])(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * x.nbytes
+    np.testing.assert_allclose(z.reshape(-1, 500), StandardScaler().fit_transform(x.reshape(-1, 500)), atol=1e-4)

@@ -44,7 +44,8 @@ def test_self_training_equals_ridge_on_ranks_refitted_six_times():
     def gaussian(clips):  # each synthetic speaker has 40 clips in a row
         return norm.ppf((rankdata(clips.utterances.reshape(6, 40, -1), axis=1) - 0.5) / 40).reshape(240, -1)
 
-    source, target, y, ridge = gaussian(SOURCE), gaussian(TARGET), np.eye(4)[LABELS], Ridge(1000, fit_intercept=False)
+    source, target, y = gaussian(SOURCE), gaussian(TARGET), np.eye(4)[LABELS]
+    ridge = Ridge(1000 * source.shape[1] / 768, fit_intercept=False)
     guesses = softmax(10 * ridge.fit(source, y - 0.25).predict(target), axis=1)
     for done in range(6):
         ridge.fit(np.r_[source, target], np.r_[y, guesses] - 0.25, np.repeat([1 - 0.8 * done / 6, 1], 240))
