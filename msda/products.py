@@ -19,33 +19,33 @@ def matmul(
     JAX's own derivative would leave that gradient in float32, and would transpose `b`'s gradient and not `a`,
     which is the smaller in these networks.
     """
-    return _forward(a, b, precision)[0]
+    return _product("...mk,...kn->...mn", a, b, precision)
 
 
-def _forward(a: Any, b: Array, precision: str) -> tuple[Array, tuple[Array, Array]]:
-    a, b = a.astype(precision), b.astype(precision)
+def _product(subscripts: str, a: Any, b: Array, precision: str) -> Array:
     exact = "highest" if precision == "float32" else None
-    return jnp.matmul(a, b, precision=exact, preferred_element_type=jnp.float32), (a, b)
+    a, b = a.astype(precision), b.astype(precision)
+    return jnp.einsum(subscripts, a, b, precision=exact, preferred_element_type=jnp.float32)
 
 
 def _backward(precision: str, operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     a, b = operands
 
     def to_a(pair: tuple[Array, Array]) -> Array:
-        return matmul(pair[0], pair[1].T, precision)
+        return _product("mn,kn->mk", *pair, precision)
 
     # On a CPU, a stack of these products is twice as fast one at a time.
     return to_a((gradient, b)) if a.ndim == 2 else jax.lax.map(to_a, (gradient, b)), outer_sum(a, gradient, precision)
 
 
-matmul.defvjp(_forward, _backward)
+matmul.defvjp(lambda a, b, precision: (matmul(a, b, precision), (a, b)), _backward)
 
 
 def outer_sum(
     a: Float[Array, "*stack rows m"], b: Float[Array, "*stack rows n"], precision: str
 ) -> Float[Array, "*stack m n"]:
-    """`a^T b`. Folded into the product, the transpose would select a slower CPU kernel."""
-    return matmul(jax.lax.optimization_barrier(a.mT), b, precision)
+    """`a^T b`. XLA's fast CPU kernels need `a^T` laid out row by row, and a flat barrier makes it so."""
+    return matmul(jax.lax.optimization_barrier(a.mT.ravel()).reshape(a.mT.shape), b, precision)
 
 
 def dense(features: int, precision: str, name: str | None = None) -> nn.Dense:
