@@ -83,7 +83,9 @@ class TrainConfig(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.gate in CONTROLS and self.update_rate is None:
-            raise UserError(f"--cell={self.cell} has no gate to learn a rate. Give it an --update_rate.")
+            raise UserError(
+                f"--cell={self.cell} has no gate to learn a rate. Set --update_rate, or sweep's --controls."
+            )
         for flag, names in (("modality", self.modalities), ("target", self.targets)):
             if "" in names or len({name.casefold() for name in names}) < len(names):
                 raise UserError(f"--{flag}={getattr(self, flag)} must be one name, or different names joined by +.")

@@ -46,7 +46,7 @@ def overview(results: pd.DataFrame) -> pd.DataFrame:
     """Each cell's and context's CCC, averaged over the seeds and windows, which picks nothing."""
     rows = results[results["seed"] != "ensemble"].drop_duplicates([*_SETTING, "seed"])
     rows = rows[~rows["cell"].str.match("periodic|random") | ~rows["cell"].str.match("skip").any()]
-    rows = rows.assign(column=rows["target"] + ", " + rows["modality"])
+    rows = rows.assign(column=rows["target"].astype(str) + ", " + rows["modality"].astype(str))
     scores = rows.groupby(["cell", "context", "column"], sort=False)["ccc"].mean().unstack(sort=False)
     ridge = rows.groupby("column")["ridge_ccc"].first().to_frame(("ridge", rows["context"].iloc[0])).T
     return pd.concat([scores, ridge]).rename_axis(["cell", "context"]).reset_index()
