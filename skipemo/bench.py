@@ -21,6 +21,7 @@ from common.tables import write_table
 from skipemo import plots
 from skipemo.config import BenchConfig
 from skipemo.engines import ENGINES
+from skipemo.engines.fused.support import obstacle
 from skipemo.timing import Case, seconds_of
 
 _MEASURES = {
@@ -46,7 +47,8 @@ def run_bench(config: BenchConfig) -> pd.DataFrame:
     base = Case(*(getattr(config, name)[0] for name in Case._fields))
     cases = [("base", base)]
     cases += [(name, base._replace(**{name: value})) for name in Case._fields for value in getattr(config, name)[1:]]
-    engines = [(name, unroll) for name in ENGINES for unroll in (config.unroll if name == "scan" else (1,))]
+    names = [name for name in ENGINES if name != "fused" or not obstacle()]
+    engines = [(name, unroll) for name in names for unroll in (config.unroll if name == "scan" else (1,))]
     programs: dict[tuple, _Programs] = {}
     rows = []
     with _compiling_afresh(), progress("Timing", len(cases)) as advance:
@@ -79,6 +81,9 @@ def _time_case(
         row = {**case._asdict(), "engine": f"scan x{unroll}" if unroll > 1 else engine}
         if engine == "unrolled" and case.frames > config.longest_unrolled:
             yield row | {"note": "skipped: would compile for too long; see --longest_unrolled"}
+            continue
+        if engine == "fused" and (reason := obstacle(cell, case.hidden)):
+            yield row | {"note": f"skipped: {reason}"}
             continue
         key = case._replace(update_rate=0), engine, unroll  # the rate lies in the weights
         if key not in programs:

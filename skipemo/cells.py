@@ -10,14 +10,24 @@ from jaxtyping import Array, Float
 from skipemo.gate import Gate, State
 
 Gates = Float[Array, "... gates"]
-LayerState = tuple[Float[Array, "... hidden"], ...]
+Units = Float[Array, "... hidden"]
+LayerState = tuple[Units, ...]
+
+
+def lstm_memory(c: Units, i: Units, f: Units, g: Units, sigmoid: Callable[[Array], Array] = sigmoid) -> Units:
+    """The next `c`. A kernel may bring a faster form of the sigmoid."""
+    return sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
+
+
+def lstm_output(c: Units, o: Units, sigmoid: Callable[[Array], Array] = sigmoid) -> Units:
+    return sigmoid(o) * jnp.tanh(c)
 
 
 def lstm(state: LayerState, from_input: Gates, from_state: Gates) -> LayerState:
     """`c' = sigmoid(f) c + sigmoid(i) tanh(g)` and `h' = sigmoid(o) tanh(c')`. The state is `(c, h)`."""
     i, f, g, o = jnp.split(from_input + from_state, 4, axis=-1)
-    c = sigmoid(f) * state[0] + sigmoid(i) * jnp.tanh(g)
-    return c, sigmoid(o) * jnp.tanh(c)
+    c = lstm_memory(state[0], i, f, g)
+    return c, lstm_output(c, o)
 
 
 def gru(state: LayerState, from_input: Gates, from_state: Gates) -> LayerState:

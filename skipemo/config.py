@@ -10,7 +10,7 @@ from common.settings import Settings, listed, setting
 CONTROLS = ("periodic", "random")  # cells that update on a plan, not by a learned gate
 CELL_NAMES = ("skip_lstm", "lstm", "skip_gru", "gru", *(f"{c}_{cell}" for cell in ("lstm", "gru") for c in CONTROLS))
 CONTEXTS = ("original", "context1", "context2", "context3", "context4")
-ENGINE_NAMES = ("auto", "scan", "unrolled", "sparse")
+ENGINE_NAMES = ("auto", "scan", "unrolled", "sparse", "fused")
 
 _PAPER = {
     "features": "egemaps",

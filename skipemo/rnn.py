@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from common.errors import UserError
 from skipemo.cells import CELLS, Cell, Layer, Weights
 from skipemo.engines import ENGINES, resolve_engine
 from skipemo.engines.scan import SkipOutput, step, valid_frames, without_padding
@@ -21,7 +22,7 @@ class SkipRNN(nn.Module):
         hidden: Units in each layer. A Flax cell brings its own width.
         cell: "lstm", "gru", or any Flax `RNNCellBase`, which runs on `scan` with the gate reading its output.
         gate_bias: The gate's initial bias. At 1 every frame updates at first; lower values skip from the start.
-        engine: "auto", "scan", "unrolled" or "sparse". The same variables work with all of them.
+        engine: "auto", "scan", "unrolled", "sparse" or "fused". The same variables work with all of them.
         layers: Stacked layers. They share one gate, which reads the top layer.
         skip: False gives the plain LSTM or GRU, without a gate.
         unroll: Steps in each iteration of the `scan` engine.
@@ -55,12 +56,11 @@ class SkipRNN(nn.Module):
             if lengths.shape != (batch,):
                 raise ValueError(f"lengths must have shape ({batch},), one for each sequence, not {lengths.shape}.")
 
-        engine = resolve_engine(self.engine)
         if not isinstance(self.cell, str):
             return self._scan_flax_cell(self.cell, x, lengths, carry)
         if self.cell not in CELLS:
             raise ValueError(f"Unknown cell {self.cell!r}. Choose {' or '.join(CELLS)}, or pass a Flax RNNCellBase.")
-        cell = CELLS[self.cell]
+        cell, engine = CELLS[self.cell], resolve_engine(self.engine, self.cell, self.hidden, self.layers, x.dtype)
         layers = tuple(self._layer(cell, level, self.hidden if level else features) for level in range(self.layers))
         weights = Weights(layers, self._gate(self.hidden))
         initial = self.param("initial_state", nn.initializers.zeros, (self.layers, cell.state_arrays, self.hidden))
@@ -90,7 +90,7 @@ class SkipRNN(nn.Module):
 
     def _scan_flax_cell(self, cell: nn.RNNCellBase, x: Array, lengths: Array, carry: Carry | None) -> SkipOutput:
         if self.engine not in ("auto", "scan") or self.layers != 1:
-            raise ValueError("A Flax cell runs as one layer on the scan engine. Leave engine and layers unset.")
+            raise UserError("A Flax cell runs as one layer on the scan engine. Leave engine and layers unset.")
         cell_carry = cell.initialize_carry(jax.random.key(0), x[:, 0].shape)
         _, output = cell(cell_carry, x[:, 0])  # makes the cell's variables, and shows its width
         gate = self._gate(output.shape[-1])

@@ -1,0 +1,72 @@
+"""Lowers the accelerators' programs without the hardware. Nothing here runs them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from skipemo.engines import resolve_engine
+from skipemo.engines.fused import support
+from skipemo.timing import Case
+from skipemo.train import Knobs
+
+
+def lowered(platform, function, *arguments):
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+
+
+def shapes_of_member(case, trainer):
+    return jax.eval_shape(lambda: trainer.init(0, Knobs(), np.ones(case.batch, bool), case.features))
+
+
+@pytest.fixture
+def hopper(monkeypatch):
+    monkeypatch.setattr(support, "gpu_generation", lambda: support.HOPPER)
+    if reason := support.obstacle():
+        pytest.skip(f"the fused engine {reason}")
+
+
+@pytest.fixture
+def tpu(monkeypatch):
+    """Code that asks for the backend takes the path that it would take on a TPU."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    monkeypatch.setattr(support, "gpu_generation", lambda: None)
+    jax.clear_caches()  # no trace may pass between the two paths
+    yield
+    jax.clear_caches()
+
+
+@pytest.mark.parametrize(
+    ("case", "runs"),
+    [(Case(), 0), (Case(), 40), (Case(frames=5, batch=1, hidden=7), 0)],
+    ids=["avec", "packed", "tiny"],
+)
+def test_both_fused_kernels_lower_for_cuda(hopper, case, runs):
+    """Mosaic checks the layouts and the budget of shared memory as it lowers."""
+    trainer = case.trainer(engine="fused")
+    step, member = trainer.step, shapes_of_member(case, trainer)
+    if runs:
+        step = jax.vmap(step, (0, None))
+        member = jax.tree.map(lambda a: jax.ShapeDtypeStruct((runs, *a.shape), a.dtype), member)
+    text = lowered("cuda", step, member, case.data())
+    assert text.count("custom_call @mosaic_gpu") == 2
+
+
+def test_the_skip_rnns_train_step_lowers_for_tpu(tpu):
+    case = Case(frames=20)
+    text = lowered("tpu", case.trainer().step, shapes_of_member(case, case.trainer()), case.data())
+    assert resolve_engine("auto") == "scan"
+    assert "stablehlo.while" in text
+    assert "xla_cpu" not in text
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_msdas_train_step_lowers_for_tpu(tpu, precision):
+    from msda.config import TrainConfig
+    from msda.train import Examples, Trainer
+
+    config = TrainConfig.create(preset="paper", channels=4, batch_size=2, precision=precision)
+    trainer, batch = Trainer.of(config, classes=4), Examples(jnp.ones((4, 6, 64)), jnp.eye(4), jnp.ones(4))
+    text = lowered("tpu", trainer.step, jax.eval_shape(trainer.init, 0, batch.clips), batch, 0.5)
+    assert "stablehlo.convolution" in text
+    assert ("xbf16>" in text) == (precision == "bfloat16")
