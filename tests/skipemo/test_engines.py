@@ -29,9 +29,9 @@ def differentiated(rnn):
     return jax.jit(jax.grad(loss, (0, 1, 2), has_aux=True))
 
 
-def assert_same(result, expected):
+def assert_same(result, expected, share=1e-4):
     np.testing.assert_array_equal(result[1].updates, expected[1].updates)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max() + 1e-6), result, expected)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=share * np.abs(b).max() + 1e-6), result, expected)
 
 
 @pytest.mark.parametrize(

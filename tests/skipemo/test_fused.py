@@ -1,4 +1,4 @@
-"""The fused engine against `scan`. Its kernels run on a GPU if there is one, and always on a twin made of `lax.scan`."""
+"""The fused engine against `scan`. Its kernels run on a GPU if there is one, and always on a `lax.scan` twin."""
 
 import subprocess
 import sys
@@ -55,14 +55,15 @@ def pretend_hopper(monkeypatch):
 
 
 @pytest.fixture(params=["twin", "hardware"])
-def machine(request, monkeypatch):
+def same(request, monkeypatch):
+    """Runs `fused` on one machine, and compares within that machine's error: a GPU's tanh promises only 11 bits."""
     if request.param == "twin":
         request.getfixturevalue("pretend_hopper")
         monkeypatch.setitem(ENGINES, "fused", partial(fused, machine=TWIN))
     elif reason := support.obstacle():
         pytest.skip(f"the fused engine {reason}")
     with jax.default_matmul_precision("highest"):
-        yield
+        yield partial(assert_same, share=1e-4 if request.param == "twin" else 1e-3)
 
 
 def fused_and_scan(hidden, **options):
@@ -74,8 +75,8 @@ def some_carry(hidden, probabilities):
     return Carry(((c, h),), np.float32(probabilities))
 
 
-@pytest.mark.parametrize(("hidden", "frames"), [(64, 150), (7, 32)])
-def test_fused_equals_scan_at_every_update_rate(machine, hidden, frames):
+@pytest.mark.parametrize(("hidden", "frames"), [(64, 130), (7, 32)])  # no p comes within 0.001 of the edge
+def test_fused_equals_scan_at_every_update_rate(same, hidden, frames):
     rnns = fused_and_scan(hidden)
     variables, x, lengths = problem(rnns[1], frames)
     x[np.arange(frames) >= lengths[:, None]] = np.nan
@@ -84,37 +85,37 @@ def test_fused_equals_scan_at_every_update_rate(machine, hidden, frames):
         variables["params"]["gate_bias"] = np.float32(bias)
         result = tested(variables, x, None, lengths)
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
-        assert_same(result, expected(variables, x, None, lengths))
+        same(result, expected(variables, x, None, lengths))
         rates.append(result[1].updates[0].mean())
     assert rates[0] < 0.17
     assert rates[-1] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("skip", "biases"), [(True, (-1.5, 1.0)), (False, ())])  # at 1.0, min(d, 1 - p) binds
-def test_fused_equals_scan_from_a_carry(machine, skip, biases):
+def test_fused_equals_scan_from_a_carry(same, skip, biases):
     rnns = fused_and_scan(20, skip=skip)
     variables, x, lengths = problem(rnns[1], 40)
     tested, expected = map(differentiated, rnns)
     for change in [{"gate_bias": np.float32(bias)} for bias in biases] or [{}]:
         arguments = {"params": variables["params"] | change}, x, some_carry(20, [0.1, 0.45, 0.9, 0.3]), lengths
-        assert_same(tested(*arguments), expected(*arguments))
+        same(tested(*arguments), expected(*arguments))
 
 
-def test_packed_runs_each_have_their_own_weights(machine):
+def test_packed_runs_each_have_their_own_weights(same):
     rnns = fused_and_scan(8, gate_bias=-0.5)
     variables, x, lengths = problem(rnns[1], 70)
     stacked = jax.tree.map(lambda a: np.stack([a, 1.3 * a, -a]), variables)
-    assert_same(*(jax.vmap(differentiated(rnn), (0, None, None, None))(stacked, x, None, lengths) for rnn in rnns))
+    same(*(jax.vmap(differentiated(rnn), (0, None, None, None))(stacked, x, None, lengths) for rnn in rnns))
 
 
-@pytest.mark.parametrize("machine", ["hardware"], indirect=True)
-def test_more_sequences_than_multiprocessors_at_avecs_length(machine):
+@pytest.mark.parametrize("same", ["hardware"], indirect=True)
+def test_more_sequences_than_multiprocessors_at_avecs_length(same):
     rnns = fused_and_scan(64, gate_bias=bias_for_period(2))
     variables, x, _ = problem(rnns[1], 1756, features=88, batch=140)
     variables["params"]["gate_kernel"] *= 0.05  # keeps p away from 0.5, where rounding decides
     tested, expected = (partial(differentiated(rnn), variables, x, None, 1756 - 12 * np.arange(140)) for rnn in rnns)
     first = tested()
-    assert_same(first, expected())
+    same(first, expected())
     for _ in range(5):  # a missing barrier would show as a result that varies
         jax.tree.map(np.testing.assert_array_equal, tested()[1], first[1])
 

@@ -17,9 +17,11 @@ _ALWAYS_OPEN = 30.0  # a logit whose sigmoid is exactly 1
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _run(machine: Machine, *arguments: Array | Gate | Carry) -> tuple[Array, Array, Carry]:
+def _run(
+    machine: Machine, state_kernel: Array, gate: Gate, carry: Carry, from_input: Array, lengths: Array
+) -> tuple[Array, Array, Carry]:
     """The outputs and updates, which mean nothing past a sequence's length, and the carry at that length."""
-    return _run_forward(machine, *arguments)[0]  # type: ignore[arg-type]
+    return _run_forward(machine, state_kernel, gate, carry, from_input, lengths)[0]
 
 
 def _run_forward(
@@ -35,7 +37,11 @@ def _run_forward(
     return (output_of(after.state), binarize(before.probability), last), saved
 
 
-_run.defvjp(_run_forward, lambda machine, saved, cotangent: (*backward(machine, *saved, cotangent), None))
+def _run_backward(machine: Machine, saved: tuple, cotangent: tuple[Array, Array, Carry]) -> tuple:
+    return *backward(machine, cotangent, *saved), None
+
+
+_run.defvjp(_run_forward, _run_backward)
 
 
 def _widened(array: Array, blocks: int = 1) -> Array:
@@ -53,7 +59,7 @@ def fused(
     lengths: Int[Array, " batch"],
     machine: Machine | None = None,
 ) -> SkipOutput:
-    """Fits the problem to the kernels: `UNITS` units, whole chunks of frames, and a gate. `support.py` has the limits."""
+    """Fits the problem to the kernels: `UNITS` units, whole chunks of frames, a gate. `support.py` has the limits."""
     if machine is None:
         from skipemo.engines.fused.mosaic import HOPPER  # Pallas is slow to import, and an older jax lacks parts of it
 

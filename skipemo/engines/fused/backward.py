@@ -18,7 +18,7 @@ from skipemo.gate import Carry, Gate, binarize, blend, gate_logit, next_probabil
 
 
 class _Vectors(NamedTuple):
-    """For each unit of a frame. `c_by_u` is the derivative of the new `c` by `u`. One more would not fit in memory."""
+    """For each unit of a frame. `c_by_u` is the derivative of the new `c` by `u`. A tenth overfills shared memory."""
 
     to_output: Array
     c_by_u: Array
@@ -113,13 +113,13 @@ def _kernel(machine: Machine, state_kernel: Ref, gate_kernel: Ref, *own: Ref) ->
 
 def backward(
     machine: Machine,
+    cotangent: tuple[Float[Array, "batch time units"], Float[Array, "batch time"], Carry],
     state_kernel: Float[Array, "units gates"],
     gate: Gate,
     from_input: Float[Array, "batch time gates"],
     valid: Bool[Array, "batch time"],
     before: Carry,
     after: Carry,
-    cotangent: tuple[Float[Array, "batch time units"], Float[Array, "batch time"], Carry],
 ) -> tuple[Array, Gate, Carry, Array]:
     """The gradients of `state_kernel`, `gate`, the first carry and `from_input`.
 

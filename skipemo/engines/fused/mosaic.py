@@ -72,7 +72,7 @@ def _over_frames(step: Callable, state: Any, inputs: Sequence[Ref], outputs: Seq
 
 
 def _load(ref: Ref, index: Any, layout: Layout) -> Array:
-    return plgpu.load(ref.at[index], layout=_LAYOUTS[layout], optimized=False)
+    return plgpu.load(ref.at[index], layout=_LAYOUTS[layout], optimized=False)  # type: ignore[call-arg]
 
 
 def _in_every_row(column: Array) -> Array:
