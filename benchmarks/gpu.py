@@ -24,8 +24,7 @@ import torch
 from gpu_timings import msda_rows, skip_lstm_rows
 from huggingface_hub.constants import HF_HOME
 
-from common.errors import UserError
-from skipemo.engines import resolve_engine
+from skipemo.engines.fused.support import obstacle
 
 ROOT = Path(__file__).resolve().parents[1]
 SAME_SCORE = 0.005  # for seeds that hardly differ
@@ -113,11 +112,9 @@ def parse():
     options.engine, options.device = ("scan", "cpu") if options.smoke else ("fused", "cuda")
     if options.smoke:
         jax.config.update("jax_platforms", "cpu")
-    try:
-        resolve_engine(options.engine)  # or the tests would be skipped, and seem to pass
-    except UserError as error:
-        sys.exit(f"Error: {error} This script runs on a CPU only with --smoke.")
-    if not (options.smoke or torch.cuda.is_available()):
+    elif reason := obstacle():  # the tests would be skipped, and seem to pass
+        sys.exit(f"Error: the fused engine {reason}. To try this script on a CPU, add --smoke.")
+    elif not torch.cuda.is_available():
         sys.exit("Error: PyTorch sees no GPU. Install a CUDA build of torch.")
     return options
 
