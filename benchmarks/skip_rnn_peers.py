@@ -19,7 +19,7 @@ import torch
 from common.packing import compiled
 from skipemo.model import Regressor
 from skipemo.timing import Case, seconds_of
-from skipemo.train import Trainer
+from skipemo.train import Knobs, Trainer
 
 GRID = [
     {"batch": 1},
@@ -65,7 +65,7 @@ class FlaxLSTM(nn.Module):
 
 def torch_calls(rnn, case):
     x, gold = (torch.tensor(np.array(a)) for a in case.data()[:2])
-    readout = torch.nn.Linear(case.hidden, 1)
+    gold, readout = gold[..., 0], torch.nn.Linear(case.hidden, 1)
     weights = [*rnn.parameters(), *readout.parameters()]
     optimizer = torch.optim.Adam(weights, lr=1e-9, fused=True)  # like ours, the weights stay where they are
 
@@ -99,7 +99,7 @@ def compare(case, rates, all_peers, rounds):
     if all_peers:
         flax = Trainer(Regressor(FlaxLSTM(case.hidden)), case.frames)
         contenders["Flax nn.RNN"] = jax_calls(
-            flax, flax.init(0, 3e-3, 0, np.ones(case.batch, bool), case.features), case
+            flax, flax.init(0, Knobs(), np.ones(case.batch, bool), case.features), case
         )
         contenders["eager PyTorch skip LSTM"] = torch_calls(EagerSkipLSTM(case.features, case.hidden), case)
     times = {name: ([], []) for name in contenders}

@@ -5,7 +5,8 @@ import hashlib
 import json
 import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,24 +16,50 @@ from common.files import replacing
 from common.storage import load_arrays, save_arrays
 
 
+class Stop:
+    """Passes an interrupt on to other threads, and waits for those alone that have something to save."""
+
+    def __init__(self) -> None:
+        self._asked, self._unsaved, self._changed = False, 0, threading.Condition()
+
+    def ask(self) -> None:
+        with self._changed:
+            self._asked = True
+            self._changed.wait_for(lambda: not self._unsaved)
+
+    def check(self) -> None:
+        if self._asked:
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def unsaved_work(self) -> Iterator[None]:
+        with self._changed:
+            self.check()
+            self._unsaved += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._unsaved -= 1
+                self._changed.notify_all()
+
+
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
     """A place for one piece of work. Without a folder, nothing is kept."""
 
     folder: Path | None = None
     writes: bool = True  # false where another process saves the same work
-    stopping: threading.Event = dataclasses.field(default_factory=threading.Event)  # passes Ctrl-C on to threads
+    stop: Stop = dataclasses.field(default_factory=Stop)
 
     def once(self, name: str, compute: Callable[[Self], Any]) -> Any:
         """The stored result of `name`, or else `compute(its own checkpoints)`. Either way it has been through JSON."""
         if self.has(name):
             return json.loads(self._place(name).with_suffix(".json").read_text())
-        if self.stopping.is_set():
-            raise KeyboardInterrupt
         inner = dataclasses.replace(self, folder=self.folder and self._place(name))
         text = json.dumps(compute(inner), default=lambda array: np.asarray(array).tolist())
         if inner.folder and self.writes:
-            with replacing(inner.folder.with_suffix(".json")) as scratch:
+            with self.stop.unsaved_work(), replacing(inner.folder.with_suffix(".json")) as scratch:
                 scratch.write_text(text)
             shutil.rmtree(inner.folder, ignore_errors=True)
         return json.loads(text)

@@ -68,13 +68,13 @@ def spread(
             free.put(device)
 
     results, own = {}, list(jobs)[jax.process_index() :: jax.process_count()]
-    with thread_pool(free.qsize()) as pool:
+    with thread_pool(free.qsize(), wait=False) as pool:
         try:
             for future in as_completed([pool.submit(run, name) for name in own]):
                 name, results[name] = future.result()
                 on_done(name)
         except BaseException:
-            checkpoints.stopping.set()  # the other jobs save, and the pool waits for that
+            checkpoints.stop.ask()
             raise
     for name in [name for name in jobs if name not in results]:
         while not checkpoints.has(name):  # a collective would time out behind a long job

@@ -124,13 +124,12 @@ def _take_turns(
     def unfinished(pack: _Pack) -> bool:
         return pack.done < epochs and not all(member.diverged for member in pack.members.values())
 
-    with thread_pool(min(workers, len(packs)), wait=False) as pool:
+    with checkpoints.stop.unsaved_work(), thread_pool(min(workers, len(packs)), wait=False) as pool:
         running = {pool.submit(turn, pack): i for i, pack in enumerate(packs) if unfinished(pack)}
         due = time.monotonic() + SECONDS_BETWEEN_SAVES
         try:
             while running:
-                if checkpoints.stopping.is_set():
-                    raise KeyboardInterrupt
+                checkpoints.stop.check()
                 finished = wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=list(running).index):
                     i = running.pop(future)

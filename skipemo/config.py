@@ -143,6 +143,10 @@ class SweepConfig(Recipe):
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": _PAPER}
 
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.cell or ("lstm", "skip_lstm")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(Settings):

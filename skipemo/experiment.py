@@ -30,7 +30,7 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
     corpus, title = load_corpus(config), f"{config.target} on the development set of {corpus_name(config)}"
     with runs.claim(config.workdir, describe_run(config, corpus), paths=("data",)) as (folder, finished, checkpoints):
         if not finished:
-            say(f"Training {config.cell} on the {resolve_engine(config.engine)} engine.")
+            say(f"Training {config.cell} on the {engine_of(config)} engine.")
             _write(folder, title, corpus, *_train(config, corpus, checkpoints))
     results = runs.read_results(folder)
     if corpus.devel:
@@ -60,10 +60,14 @@ def summary(corpus: Corpus) -> str:
     )
 
 
+def engine_of(config: TrainConfig) -> str:
+    return resolve_engine(config.engine, config.plain_cell, config.hidden, config.layers)
+
+
 def describe_run(config: TrainConfig, corpus: Corpus) -> dict[str, Any]:
     data = {r.name: runs.fingerprint(r[1:]) for r in (*corpus.train, *corpus.devel, *corpus.test)}
     facts = {
-        "engine": resolve_engine(config.engine),
+        "engine": engine_of(config),
         "clock": corpus.clock._asdict(),
         "modalities": [modality._asdict() for modality in corpus.modalities],
     }

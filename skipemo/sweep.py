@@ -40,7 +40,10 @@ def run_sweep(config: SweepConfig) -> pd.DataFrame:
     records = {key: describe_run(_setting(config, *key), corpus) for key, corpus in corpora.items()}
     data = {" ".join(key): runs.fingerprint([repr(record["data_fingerprint"])]) for key, record in records.items()}
     weights = next((corpus.pretrained_weights for corpus in corpora.values() if corpus.pretrained_weights), None)
-    record = runs.describe("sweep", config, data, weights, engine=resolve_engine(config.engine))
+    engines = {
+        resolve_engine(config.engine, cell.rpartition("_")[2], config.hidden, config.layers) for cell in config.cells
+    }
+    record = runs.describe("sweep", config, data, weights, engine=",".join(sorted(engines)))
     with runs.claim(config.workdir, record, paths=("data",)) as (folder, finished, checkpoints):
         if not finished:
             outcomes = _train_all(config, corpora, folder, checkpoints)
@@ -96,7 +99,7 @@ def _curve(config: SweepConfig) -> list[dict[str, float]]:
 def _grid(config: SweepConfig, modality: str, target: str, chosen: Mapping[str, Any]) -> Iterator[TrainConfig]:
     views = [(context, window) for context in config.context for window in config.window]
     views = list(dict.fromkeys((context, 1 if context == "original" else window) for context, window in views))
-    for cell, (context, window) in itertools.product(config.cell or ("lstm", "skip_lstm"), views):
+    for cell, (context, window) in itertools.product(config.cells, views):
         points = _curve(config)[: None if (context, window) == views[0] else 1] if "_" in cell else [{}]
         for point in points:
             yield _setting(config, modality, target, **chosen, cell=cell, context=context, window=window, **point)

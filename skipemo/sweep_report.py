@@ -57,7 +57,7 @@ def contents(
 ) -> tuple[list[str], dict[str, pd.DataFrame], dict[str, Figure]]:
     """The report's notes, tables and figures."""
     scored = [one for one in outcomes if not np.isnan(one.mean())]
-    cells = config.cell or ("lstm", "skip_lstm")
+    cells = config.cells
     grid = [one for one in _firsts(scored, *_SETTING) if one.key("cell")[0] in cells]
     best = _firsts(sorted(grid, key=lambda one: -one.mean()), *_SETTING[:4])
     best = [one for one in grid if any(one is other for other in best)]

@@ -1,11 +1,12 @@
 import dataclasses
 import resource
+import threading
 
 import jax
 import numpy as np
 import pytest
 
-from common import packing
+from common import devices, packing
 from common.checkpoints import Checkpoints
 from common.errors import UserError
 from common.packing import by_seed, train_packed
@@ -67,6 +68,23 @@ def test_a_failed_save_fails_the_run_and_leaves_the_last_checkpoint_whole(tmp_pa
     np.testing.assert_equal(checkpoints.load(), {"weights": np.arange(3)})
     checkpoints.save({"weights": np.arange(4)})
     assert [path.name for path in tmp_path.iterdir()] == ["state-2"]
+
+
+def test_a_job_that_fails_waits_for_a_training_to_save_but_not_for_other_work(tmp_path):
+    training, released = threading.Event(), threading.Event()
+
+    def endless(own):
+        train_packed(Growth(), members(1), np.float32(0), 10**9, lambda *_: training.set() or {}, own)
+
+    def failing(_):
+        training.wait()
+        raise UserError("failed")
+
+    jobs = {"trains": endless, "compiles": lambda _: released.wait(), "fails": failing}
+    with pytest.raises(UserError, match="failed"):
+        devices.spread(jobs, Checkpoints(tmp_path), per_device=3)
+    released.set()
+    assert len(list(tmp_path.glob("*/state-1"))) == 1
 
 
 def test_training_saves_by_the_clock(tmp_path, monkeypatch):
