@@ -57,6 +57,7 @@ class EagerSkipLSTM(torch.nn.Module):
 
 class FlaxLSTM(nn.Module):
     hidden: int
+    skip: bool = False
 
     @nn.compact
     def __call__(self, x, lengths, carry):
