@@ -27,13 +27,17 @@ def from_writer(value: int) -> int:
     return int(multihost_utils.broadcast_one_to_all(np.int32(value))) if jax.process_count() > 1 else value
 
 
+def _given_device() -> Any:
+    return jax.default_device.value
+
+
 def own_device() -> Any:
-    return jax.config.jax_default_device or jax.local_devices()[0]
+    return _given_device() or jax.local_devices()[0]
 
 
 def batch_mesh() -> jax.sharding.Mesh | None:
     """Every device of every host. None if there is only one, or if this thread has been given its own."""
-    if jax.device_count() == 1 or jax.config.jax_default_device:
+    if jax.device_count() == 1 or _given_device():
         return None
     return jax.sharding.Mesh(np.array(jax.devices()), (BATCH_AXIS,))
 

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import nullcontext
 from functools import cache, partial
@@ -67,7 +67,7 @@ def compiled(function: Callable, **options: Any) -> Any:
 
 def train_packed(
     trainer: Trainer,
-    members: Sequence[Any],
+    members: Iterable[Any],
     data: Any,
     epochs: int,
     watch: Watcher = lambda *_: {},
@@ -84,9 +84,10 @@ def train_packed(
     checkpoints, mesh = checkpoints or Checkpoints(), devices.batch_mesh() if split_batches else None
     if together is None:
         together = jax.default_backend() != "cpu" and mesh is None
+    packs = _packs(_restored(checkpoints, list(members)), together, mesh)
+    del members  # given as an iterator, the first weights are freed here
     if checkpoints.folder:
-        require_space(checkpoints.folder, 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(list(members))))
-    packs = _packs(_restored(checkpoints, members), together, mesh)
+        require_space(checkpoints.folder, 2 * sum(a.nbytes for pack in packs for a in jax.tree.leaves(pack.stacked)))
     data = _placed(data, mesh)
     with jax.set_mesh(mesh) if mesh else nullcontext():
         shapes = {len(pack.members): pack.stacked for pack in packs}
@@ -133,7 +134,7 @@ def _take_turns(
                 finished = wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=list(running).index):
                     i = running.pop(future)
-                    packs[i] = _advanced(packs[i], *future.result(), watch)
+                    packs[i] = _advanced(packs[i], future.result(), watch)
                     if unfinished(packs[i]):
                         running[pool.submit(turn, packs[i])] = i
                 if finished and (start := time.monotonic()) > due:
@@ -144,8 +145,8 @@ def _take_turns(
             raise
 
 
-def _advanced(pack: _Pack, stacked: Any, news: Any, watch: Watcher) -> _Pack:
-    members = {}
+def _advanced(pack: _Pack, turned: tuple[Any, Any], watch: Watcher) -> _Pack:
+    (stacked, news), members = turned, {}
     for row, (index, member) in enumerate(pack.members.items()):
         info, finite = jax.tree.map(itemgetter(row), news)
         if finite and not member.diverged:
@@ -197,5 +198,5 @@ def _restored(checkpoints: Checkpoints, members: Sequence[Any]) -> list[Trained]
     if (state := checkpoints.load()) is None:
         return [Trained(member) for member in members]
     progress = json.loads(state.pop("progress").tobytes())
-    members = jax.tree.structure(list(members)).unflatten(state[str(i)] for i in range(len(state)))
+    members = jax.tree.unflatten(jax.tree.structure(list(members)), [state[str(i)] for i in range(len(state))])
     return [Trained(one, tuple(history), diverged) for one, (history, diverged) in zip(members, progress, strict=True)]

@@ -25,11 +25,11 @@ def run_planned(
     rnn: Callable[..., SkipOutput],
     plan: Bool[Array, "batch steps"],
     x: Float[Array, "batch steps width"],
-    lengths: Int[Array, " batch"],
+    lengths: Int[Array, " batch"] | None,
     carry: Carry | None,
 ) -> SkipOutput:
     """Runs a plain `rnn` over the planned steps alone, and holds its output in between."""
-    valid = valid_frames(lengths, x.shape[1])
+    valid = jnp.ones_like(plan) if lengths is None else valid_frames(lengths, x.shape[1])
     plan &= valid
     planned_first = jnp.argsort(~plan, axis=1, stable=True)
     outputs, _, last = rnn(jnp.take_along_axis(x, planned_first[..., None], axis=1), plan.sum(axis=1), carry)

@@ -1,7 +1,5 @@
 """The paper's regressor: a recurrent layer, dropout and a linear read-out."""
 
-from functools import partial
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -36,8 +34,10 @@ class Regressor(nn.Module):
         x = _dropped(input_key, self.input_dropout if x.shape[-1] >= 64 else 0.0, x)
         if offset_key is not None and self.offset_noise:
             x += self.offset_noise * jax.random.normal(offset_key, x[:, :1].shape)
-        run = self.rnn if plan is None else partial(run_planned, self.rnn, plan)
-        outputs, updates, carry = run(x, lengths, carry)
+        if plan is None:
+            outputs, updates, carry = self.rnn(x, lengths, carry)
+        else:
+            outputs, updates, carry = run_planned(self.rnn, plan, x, lengths, carry)
         return nn.Dense(self.targets, name="readout")(_dropped(output_key, self.dropout, outputs)), updates, carry
 
 

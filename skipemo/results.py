@@ -70,4 +70,4 @@ def result_rows(fitted: Fitted, corpus: Corpus) -> tuple[list[dict[str, Any]], n
     if "ensemble" in scores:
         table.append(blank | {"seed": "ensemble", **scores["ensemble"], "problem": ""})
     draws.pop("ensemble", None)
-    return table, np.mean(list(draws.values()) or [[np.nan]], axis=0)
+    return table, np.mean(list(draws.values()) or [np.full(1, np.nan)], axis=0)

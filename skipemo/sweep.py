@@ -117,7 +117,7 @@ def _train_all(config: SweepConfig, corpora: Corpora, folder: Path, checkpoints:
         jobs = {_name(one): partial(_train, one, corpora[one.modality, one.target], models) for one in settings}
         return [Outcome(*outcome) for outcome in spread(title, jobs)]
 
-    chosen = [{}] * len(corpora)
+    chosen = [dict[str, Any]()] * len(corpora)
     if None in (config.delay, config.centre, config.epochs):
         jobs = {f"choose {key}": partial(_choose, _setting(config, *key), corpus) for key, corpus in corpora.items()}
         chosen = spread("Choosing settings", jobs)

@@ -48,9 +48,9 @@ def fit_seeds(
             model |= fit_offsets(_apply(config, model, task.target.features)["logits"], guesses, task.target.speakers)
         return model
 
-    members, data = [_init(trainer, seed, task) for seed in seeds], training_data(config, task, scalers, guesses, room)
+    members, data = (_init(trainer, seed, task) for seed in seeds), training_data(config, task, scalers, guesses, room)
     trained = train_packed(trainer, members, data, config.epochs, watch, checkpoints, split_batches=True)
-    del members, data
+    del data
     return [one._replace(member=None if one.diverged else model_of(one.member)) for one in trained]
 
 
