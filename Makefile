@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python run_crosscorpus.py train
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -24,5 +24,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,opensmile]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev,opensmile]"
 	touch $@ $(VENV)/.installed

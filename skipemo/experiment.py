@@ -21,7 +21,8 @@ from skipemo.tracker import RUN_KIND
 
 SCORE_NOTE = (
     "ccc is over all development recordings, and none of their labels steers it. Intervals hold 95% of a bootstrap "
-    "over those recordings. Ridge is ridge regression on the same features, averaged over 4 s."
+    "over those recordings; they leave out the seeds' spread, and are too narrow if the recordings are few. Ridge is "
+    "ridge regression on the same features, averaged over 4 s."
 )
 
 

@@ -29,6 +29,7 @@ from skipemo.selection import choose
 from skipemo.sweep_report import Outcome, contents, overview
 
 _CURVES = {"paper": ("budget", (0.0, 3e-5, 1e-4, 3e-4)), "default": ("update_rate", (0.5, 1.0, 0.25, 0.1))}
+_SETTINGS_BETWEEN_CLEARINGS = 12  # the programs of each take about 30 MB, and few are used again soon
 _MOST_AT_ONCE = 4  # settings on one CPU; each holds its own copy of the corpus
 
 Corpora = Mapping[tuple[str, str], Corpus]  # by modality and target
@@ -107,11 +108,16 @@ def _grid(config: SweepConfig, modality: str, target: str, chosen: Mapping[str, 
 
 def _train_all(config: SweepConfig, corpora: Corpora, folder: Path, checkpoints: Checkpoints) -> list[Outcome]:
     at_once = min(-(-core_count() // config.seeds), _MOST_AT_ONCE) if jax.default_backend() == "cpu" else 1
-    models = folder / "models" if config.keep_models else None
+    models, finished = folder / "models" if config.keep_models else None, itertools.count(1)
 
     def spread(title: str, jobs: Mapping[str, Any]) -> list[Any]:
+        def on_done(_: str) -> None:
+            advance(1)
+            if next(finished) % _SETTINGS_BETWEEN_CLEARINGS == 0:
+                jax.clear_caches()
+
         with progress(title, len(jobs), logged=True) as advance:
-            return list(devices.spread(jobs, checkpoints, lambda _: advance(1), at_once).values())
+            return list(devices.spread(jobs, checkpoints, on_done, at_once).values())
 
     def train(title: str, settings: Sequence[TrainConfig]) -> list[Outcome]:
         jobs = {_name(one): partial(_train, one, corpora[one.modality, one.target], models) for one in settings}

@@ -68,7 +68,10 @@ def test_nothing_is_overwritten(trained):
 
 
 def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
-    assert "built-in synthetic corpus\nseed" in script("run_avec.py", "--epochs=2", cwd=tmp_path).stdout
+    assert (
+        "built-in synthetic corpus\nseed"
+        in script("run_avec.py", "--epochs=2", "--window=3", "--engine=scan", cwd=tmp_path).stdout
+    )
     assert pd.read_csv(next(tmp_path.glob("runs/*/results.csv")))["data"].tolist() == ["synthetic"]
 
 

@@ -14,7 +14,7 @@ FEATURES = CORPUS.devel[0].features
 
 
 def trained(delay=0, **given):
-    config = TrainConfig.create(preset="paper", hidden=8, **given)
+    config = TrainConfig.create(preset="paper", hidden=8, engine="sparse" if delay else "scan", **given)
     return fit(config, CORPUS, View("original", 1, delay, centre=False), epochs=2).tracker
 
 

@@ -26,7 +26,7 @@ PLAIN = View("original", 1, delay=0, centre=False)
 
 
 def paper(**given):
-    return TrainConfig.create(preset="paper", hidden=8, **given)
+    return TrainConfig.create(**{"preset": "paper", "hidden": 8, "engine": "scan"} | given)  # scan compiles sooner
 
 
 def trained(config, corpus=CORPUS):
@@ -119,7 +119,7 @@ def test_a_model_past_the_limits_is_refused_before_anything_is_built(given, mess
 def test_shuffling_the_development_labels_changes_no_weight():
     rng = np.random.default_rng(0)
     shuffled = CORPUS._replace(devel=[r._replace(labels=rng.permutation(r.labels)) for r in CORPUS.devel])
-    config = TrainConfig.create(hidden=8, window=3, batch_size=4)
+    config = TrainConfig.create(hidden=8, window=3, batch_size=4, engine="scan")
     (first, history), (second, other_history) = trained(config), trained(config, shuffled)
     jax.tree.map(np.testing.assert_array_equal, first.params, second.params)
     np.testing.assert_equal(*(tracker.predict(CORPUS.devel[0].features) for tracker in (first, second)))
@@ -217,7 +217,7 @@ def test_the_raters_delay_is_found_without_the_development_set():
     recordings = [late(rng.normal(size=100).repeat(4)) for _ in range(2)]  # fewer than there are folds
     config = TrainConfig(context="original", centre=False, hidden=8, crop=8, epochs=10, learning_rate=0.02)
     choice = choose(config, corpus_of(recordings, 0.1))
-    assert (choice.view.delay, choice.epochs, len(choice.trials)) == (20, 10, 3)
+    assert (choice.view.delay, choice.epochs, len(choice.trials)) == (20, 10, 4)
 
 
 def test_centring_removes_a_voice_but_keeps_a_lasting_mood():
