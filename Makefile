@@ -24,5 +24,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev,opensmile]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,opensmile]"
 	touch $@ $(VENV)/.installed
