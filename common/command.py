@@ -125,7 +125,7 @@ def _parse(settings: type[Settings], values: flags.FlagValues, arguments: list[s
     given = {}
     for field in dataclasses.fields(settings):
         value = values[field.name].value
-        if value == "":
+        if value in ("", []):
             raise UserError(f"--{field.name} is empty. Give it a value, or leave it out.")
         if value is not None:
             try:

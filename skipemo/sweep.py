@@ -53,6 +53,8 @@ def run_sweep(config: SweepConfig) -> pd.DataFrame:
                 write_report(folder, title, *contents(config, corpora, outcomes))
                 runs.finish(folder, results)
     results = runs.read_results(folder)
+    if results["problem"].notna().all():
+        raise UserError(f"No model has a score. The column problem of {folder / 'results.csv'} says why.")
     table = overview(results)
     show_table(f"{title}, averaged over seeds and windows", table.to_dict("records"), list(table.columns))
     if failed := results["problem"].notna().sum():

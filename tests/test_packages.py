@@ -32,6 +32,7 @@ def test_imports_stay_light(code, absent):
         ("run_avec.py", ["--epochs=0"], "--epochs must be from 1"),
         ("run_avec.py", ["--epoch=3"], "Did you mean: epochs"),
         ("run_avec.py", ["--data="], "--data is empty"),
+        ("run_avec.py", ["sweep", "--window="], "--window is empty"),
         ("run_avec.py", ["trian"], "train, sweep, predict"),
         ("run_avec.py", ["--data=nowhere"], "nowhere does not exist"),
         ("run_crosscorpus.py", ["--source=a"], "both --source and --target"),

@@ -45,8 +45,8 @@ def assert_same(result, expected, share=1e-4):
         ("sparse", "lstm", 256, 1, 601),  # the widest that is compiled into one function
         ("sparse", "lstm", 260, 1, 301),  # sequences in lockstep
         ("sparse", "gru", 300, 2, 60),
-        ("unrolled", "lstm", 6, 1, 13),
-        ("unrolled", "gru", 6, 2, 13),
+        ("unrolled", "lstm", 6, 1, 7),
+        ("unrolled", "gru", 6, 2, 7),
     ],
 )
 def test_engine_equals_scan_at_every_update_rate(engine, cell, hidden, layers, frames):

@@ -6,6 +6,7 @@ import pytest
 from scipy.io import arff
 
 from common.errors import UserError
+from skipemo import SweepConfig, TrainConfig, run_sweep, run_training
 from skipemo.corpora import Absent, read_corpus, read_inputs, write_submission
 
 TENTHS = np.arange(12) / 10
@@ -54,6 +55,19 @@ def test_avec_2017_is_found_a_level_down_and_aligned_on_time(avec_2017):
     assert corpus.test[0].labels is None
     again = read_inputs(avec_2017.parent, corpus.modalities, ("liking", "valence"), None, corpus.clock)
     np.testing.assert_equal(again, corpus.devel + corpus.test + corpus.train)
+
+
+def test_avec_2017_gets_table_4_and_without_a_development_set_still_a_submission(avec_2017, tmp_path):
+    given = {"preset": "paper", "data": avec_2017, "hidden": 2, "epochs": 1, "seeds": 1, "engine": "scan"}
+    given |= {"modality": "audio", "target": "arousal", "cell": "lstm", "context": "original"}
+    run_sweep(SweepConfig.create(workdir=tmp_path / "sweep", **given))
+    table = pd.read_csv(tmp_path / "sweep" / "tables" / "table_4.csv", index_col=0)
+    assert table["arousal, audio"]["This run's features"] == "audio_features_functionals_6s"
+    for path in avec_2017.glob("*/Devel_01.csv"):
+        path.unlink()
+    assert run_training(TrainConfig.create(workdir=tmp_path / "run", **given))["ccc"].isna().all()
+    submitted = pd.read_csv(tmp_path / "run/submission/arousal/Test_01.csv", sep=";", header=None)
+    np.testing.assert_allclose(submitted[2], pd.read_csv(tmp_path / "run/test_predictions.csv")["arousal"], atol=1e-6)
 
 
 def test_avec_2017_prefers_the_recordings_and_explains_other_folders(avec_2017):
