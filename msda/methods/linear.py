@@ -18,7 +18,8 @@ def logistic_regression(x: Float[np.ndarray, "clips width"], labels: Int[np.ndar
     """The logits are `x @ weights + bias`."""
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000).fit(x, labels)
+    penalty = {"alpha": 100.0} if "alpha" in LogisticRegression().get_params() else {"C": 0.01}  # renamed in 1.10
+    model = LogisticRegression(**penalty, class_weight="balanced", max_iter=1000).fit(x, labels)
     weights = np.column_stack([model.coef_, model.intercept_]).T
     if weights.shape[1] == 1:  # two classes have one logit
         weights = np.column_stack([-weights, weights]) / 2
