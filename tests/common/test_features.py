@@ -1,6 +1,8 @@
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +88,16 @@ extract(extractor, list(map(pathlib.Path, sys.argv[1:])))
     for path, result in zip(paths, extract(Extractor("killed", {}, list), paths), strict=True):
         np.testing.assert_array_equal(result, read_audio(path))
     assert "3 extracted, 5 from the cache" in capsys.readouterr().out
+
+
+def test_two_runs_may_fill_one_cache_entry_at_once(tmp_path, write_voice, capsys):
+    path, together = write_voice(tmp_path / "a.wav"), threading.Barrier(2, timeout=60)
+    racing = Extractor("shared", {}, lambda clips: (together.wait(), clips)[1])
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(extract, [racing] * 2, [[path]] * 2))
+    results.append(extract(racing._replace(compute=list), [path]))
+    np.testing.assert_array_equal(results, [[read_audio(path)]] * 3)
+    assert capsys.readouterr().out.endswith("0 extracted, 1 from the cache.\n")
 
 
 def test_a_missing_file_does_not_stop_the_others(tmp_path, write_voice):
