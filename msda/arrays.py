@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from common.errors import UserError
@@ -12,6 +12,7 @@ from msda.config import TrainConfig
 from msda.methods import NETWORKS
 from msda.methods.data import Clips, Features, Task
 from msda.recognizer import Recognizer
+from msda.roster import known_speakers, speaker_numbers
 
 _SHAPES = "[clips, features], [clips, 1 + segments, features] or [clips, 1 + segments, views, features]"
 
@@ -28,7 +29,7 @@ class Classifier:
     def probabilities(self, x: ArrayLike, speakers: ArrayLike | None = None) -> Float[np.ndarray, "clips classes"]:
         """A column for each of `classes`. A speaker who was not in the target gets the whole target's statistics."""
         features = _features("x", x, self.clip_shape, fewest=1)
-        known = _numbered(_names("speakers", speakers, len(features)), self.speakers)
+        known = speaker_numbers(_names("speakers", speakers, len(features)), self.speakers)
         return self.recognizer.probabilities(features, known).mean(axis=0)
 
     def predict(self, x: ArrayLike, speakers: ArrayLike | None = None) -> np.ndarray:
@@ -108,10 +109,5 @@ def _names(name: str, values: ArrayLike | None, clips: int) -> list[str | None]:
 
 
 def _clips(features: Features, names: list[str | None]) -> tuple[Clips, list[str]]:
-    speakers = [name for name in dict.fromkeys(names) if name]
-    return Clips(features, _numbered(names, speakers)), speakers
-
-
-def _numbered(names: list[str | None], speakers: list[str]) -> Int[np.ndarray, " clips"]:
-    numbers: dict[str | None, int] = {speaker: i for i, speaker in enumerate(speakers)}
-    return np.array([numbers.get(name, -1) for name in names])
+    speakers = known_speakers(names)
+    return Clips(features, speaker_numbers(names, speakers)), speakers

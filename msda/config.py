@@ -42,7 +42,7 @@ class Recipe(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         classes = tuple(dict.fromkeys(filter(None, map(emotion_name, self.classes))))
-        if len(classes) < 2 or isinstance(self.classes, str):
+        if len(classes) < 2:
             raise UserError(f"--classes needs two or more different emotions, such as {','.join(CLASSES)}.")
         object.__setattr__(self, "classes", classes)
 
@@ -94,10 +94,6 @@ class MatrixConfig(Recipe, _EveryPair):
     """Use `MatrixConfig.create(preset=..., ...)` to start from a preset."""
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER | {"method": PAPER_METHODS, "seeds": 5}}
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "method", (self.method,) if isinstance(self.method, str) else tuple(self.method))
-        super().__post_init__()
 
     def training(self, method: str) -> TrainConfig:
         """The settings of one method. They name no corpus, so that all pairs share its compiled programs."""

@@ -81,7 +81,7 @@ def _estimate(config: MatrixConfig, pairs: Sequence[Pair]) -> None:
 def _write_results(folder: Path, config: MatrixConfig, trials: Sequence[Trial], found: Sequence[str]) -> None:
     from msda import report  # matplotlib is slow to import
 
-    methods, predictions = list(dict.fromkeys(config.method)), []
+    methods, predictions = config.method, []
     for trial in trials:
         for method in (name for name in methods if trial.outcomes[name].seeds):
             table = prediction_table(trial.pair.target, trial.outcomes[method].probabilities, trial.pair.classes)

@@ -80,7 +80,7 @@ class Recognizer:
 
     @classmethod
     def restore(cls, record: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        config = TrainConfig(**record["settings"] | {"without": tuple(record["settings"]["without"])})
+        config = TrainConfig(**record["settings"])
         return cls(config, [arrays["models"][str(i)] for i in range(len(arrays["models"]))], len(record["speakers"]))
 
     @classmethod

@@ -1,6 +1,7 @@
 """Which of a run's speakers, if any, spoke a clip."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,12 +31,21 @@ class Roster(NamedTuple):
 
 
 def speakers_of(corpus: Corpus) -> list[str]:
-    return list(dict.fromkeys(clip.speaker for clip in corpus.clips if clip.speaker))
+    return known_speakers(clip.speaker for clip in corpus.clips)
+
+
+def known_speakers(names: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def numbered(corpus: Corpus, speakers: list[str]) -> Int[np.ndarray, " clips"]:
+    return speaker_numbers((clip.speaker for clip in corpus.clips), speakers)
+
+
+def speaker_numbers(names: Iterable[str | None], speakers: list[str]) -> Int[np.ndarray, " clips"]:
+    """Each name's place in `speakers`, or -1."""
     numbers: dict[str | None, int] = {speaker: i for i, speaker in enumerate(speakers)}
-    return np.array([numbers.get(clip.speaker, -1) for clip in corpus.clips])
+    return np.array([numbers.get(name, -1) for name in names])
 
 
 def clip_hashes(corpus: Corpus) -> UInt64[np.ndarray, " clips"]:

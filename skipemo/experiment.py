@@ -105,7 +105,7 @@ def _write(folder: Path, title: str, corpus: Corpus, fitted: Fitted, trials: pd.
         write_table(folder / "test_predictions.csv", prediction_table(corpus.test, test, targets))
         if write_submission(folder / "submission", corpus, targets, [track.values.mean(axis=0) for track in test]):
             say(f"Wrote the challenge's files to {folder / 'submission'}.")
-    results = pd.DataFrame(result_rows(fitted, corpus)[0])
+    results = pd.DataFrame(result_rows(fitted, corpus, devel)[0])
     scores = ["seed", *SCORES, *(f"ccc_{t}" for t in targets if f"ccc_{t}" in results), "problem"]
     tables = {"Results": results[scores], "Settings": results.drop(columns=scores)[:1], "Settings tried": trials}
     tables = {name: table.replace("", None).dropna(axis=1, how="all") for name, table in tables.items() if len(table)}

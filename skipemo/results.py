@@ -1,5 +1,6 @@
 """The rows of `results.csv` for one setting."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from skipemo.corpora.recording import Corpus
 from skipemo.fit import Fitted
 from skipemo.ridge import ridge_predictions
 from skipemo.scoring import pooled_ccc, resampled_ccc
+from skipemo.tracker import Track
 
 SCORES = ("ccc", "update_rate", "ccc_low", "ccc_high", "ridge_ccc", "ccc_avec", "ccc_best_on_devel", "test_ccc")
 COLUMNS = ("modality", "target", "cell", "context", "window", "seed", *SCORES)
@@ -20,8 +22,8 @@ def corpus_name(config: Recipe) -> str:
     return Path(config.data).resolve().name if config.data else "the built-in synthetic corpus"
 
 
-def result_rows(fitted: Fitted, corpus: Corpus) -> tuple[list[dict[str, Any]], np.ndarray]:
-    """A row for each seed and for their ensemble, and the bootstrap's draws of the seeds' mean CCC."""
+def result_rows(fitted: Fitted, corpus: Corpus, devel: Sequence[Track]) -> tuple[list[dict[str, Any]], np.ndarray]:
+    """From the `devel` tracks: a row for each seed and their ensemble, and bootstrap draws of the seeds' mean CCC."""
     tracker, history, problems = fitted
     config, frontend = tracker.config, tracker.frontend
     seeds = range(config.seed, config.seed + config.seeds)
@@ -31,7 +33,7 @@ def result_rows(fitted: Fitted, corpus: Corpus) -> tuple[list[dict[str, Any]], n
     if len(members) > 1:
         members["ensemble"] = slice(None)
     labelled_test = [recording for recording in corpus.test if recording.labels is not None]
-    devel, test = ([tracker.predict(r.features) for r in part if members] for part in (corpus.devel, labelled_test))
+    test = [tracker.predict(recording.features) for recording in labelled_test if members]
     scores, draws = {}, {}
     for seed, rows in members.items():
         values = [track.values[rows].mean(axis=0) for track in devel]

@@ -171,7 +171,7 @@ def _train(setting: TrainConfig, corpus: Corpus, models: Path | None, checkpoint
     if tracker.params and models:
         runs.write_record(models / _name(setting), describe_run(setting, corpus))
         tracker.save(models / _name(setting))
-    if tracker.params and setting.gate == "skip":
-        first = corpus.devel[0]
-        lines = plots.lines(first, tracker.predict(first.features), setting.targets, f"{setting.modality}: ")
-    return Outcome(*result_rows(fitted, corpus), lines)
+    devel = [tracker.predict(recording.features) for recording in corpus.devel if tracker.params]
+    if devel and setting.gate == "skip":
+        lines = plots.lines(corpus.devel[0], devel[0], setting.targets, f"{setting.modality}: ")
+    return Outcome(*result_rows(fitted, corpus, devel), lines)
