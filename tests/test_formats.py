@@ -27,12 +27,17 @@ def test_a_saved_run_predicts_what_it_did(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", list(RUNS)[:2])
-def test_a_newer_or_damaged_run_is_refused(name, tmp_path):
+def test_a_newer_or_damaged_run_is_refused(name, tmp_path, start):
     run = shutil.copytree(FIXTURES / name, tmp_path / "run")
     for path in run.glob("checkpoints/**/d/*"):
         path.write_bytes(path.read_bytes()[:10])
-    with pytest.raises(UserError, match="is damaged"):
-        predict(name, run, tmp_path / "out.csv")
+    # In its own process: Orbax's other reads outlive the one that fails, and would disturb whichever test is next.
+    command = f"run_{name.partition('_')[0]}"
+    process = start(
+        "-Wdefault", "-c", f"from {command} import main; main()", "predict", f"--model={run}", f"--output={run}.csv"
+    )
+    assert f"Error: {run / 'checkpoints' / 'model'} is damaged" in process.communicate()[1]
+    assert process.returncode != 0
     (run / "config.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(UserError, match=r"format version 2\. Upgrade"):
         predict(name, run, tmp_path / "out.csv")
