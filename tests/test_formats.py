@@ -1,15 +1,16 @@
 """Run folders of format version 1 must open in every later version. Never make these fixtures again."""
 
 import json
-import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import msda
 import skipemo
 from common.errors import UserError
+from common.storage import load_arrays, save_arrays
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format_1"
 RUNS = {"avec": skipemo, "crosscorpus_mixture": msda, "crosscorpus_msda": msda}
@@ -27,17 +28,22 @@ def test_a_saved_run_predicts_what_it_did(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", list(RUNS)[:2])
-def test_a_newer_or_damaged_run_is_refused(name, tmp_path, start):
-    run = shutil.copytree(FIXTURES / name, tmp_path / "run")
-    for path in run.glob("checkpoints/**/d/*"):
-        path.write_bytes(path.read_bytes()[:10])
-    # In its own process: Orbax's other reads outlive the one that fails, and would disturb whichever test is next.
-    command = f"run_{name.partition('_')[0]}"
-    process = start(
-        "-Wdefault", "-c", f"from {command} import main; main()", "predict", f"--model={run}", f"--output={run}.csv"
-    )
-    assert f"Error: {run / 'checkpoints' / 'model'} is damaged" in process.communicate()[1]
-    assert process.returncode != 0
-    (run / "config.json").write_text(json.dumps({"format_version": 2}))
+def test_a_newer_run_is_refused(name, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(UserError, match=r"format version 2\. Upgrade"):
-        predict(name, run, tmp_path / "out.csv")
+        predict(name, tmp_path, tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b[:10], None])
+def test_damage_to_any_file_of_a_checkpoint_is_refused(tmp_path, damage):
+    weights = np.random.default_rng(0).normal(size=5000)
+    save_arrays(tmp_path / "model", {"weights": weights})
+    files = [path for path in (tmp_path / "model" / "state").rglob("*") if path.is_file()]
+    assert max(path.stat().st_size for path in files) > weights.nbytes / 2
+    for path in files:
+        whole = path.read_bytes()
+        path.write_bytes(damage(whole)) if damage else path.unlink()
+        with pytest.raises(UserError, match="model is damaged"):
+            load_arrays(tmp_path / "model")
+        path.write_bytes(whole)
+    np.testing.assert_array_equal(load_arrays(tmp_path / "model")["weights"], weights)
