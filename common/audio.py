@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,11 +16,14 @@ from jaxtyping import Float
 from common.errors import UserError
 
 RATE = 16_000
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph")
+READABLE_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au", ".sph")
+_NO_DECODER = (".m4a", ".aac", ".amr", ".wma")  # phones save these, so they are named and not passed over
+AUDIO_SUFFIXES = READABLE_SUFFIXES + _NO_DECODER
 SHORTEST_SECONDS, LONGEST_SECONDS, LARGEST_BYTES = 0.1, 24 * 3600, 100 * 10**9
 _BLOCK_VALUES = 1 << 19
 _UNKNOWN_SIZE = 0x7F000000  # a program that writes to a pipe puts this or more in the header
 _WHOLE = 0.98  # headers are often off by a little
+_TAG_BYTES = 2048  # what a tag after the audio may take
 _END_SLACK = 0.5  # seconds by which an annotated end may pass the file's
 
 Samples = Float[np.ndarray, " samples"]
@@ -66,6 +69,8 @@ def audio_seconds(path: Path) -> float:
 def read_audio(path: Path) -> Samples:
     """Mixes the channels and resamples to `RATE`, a block at a time. The result is float32 within [-1, 1]."""
     with _opened(path) as sound:
+        if (size := path.stat().st_size) * _WHOLE > _declared_bytes(path, sound, size) + _TAG_BYTES:
+            raise UserError(f"{path} holds more than its header says. Save it as WAV with an audio editor.")
         samples = np.empty(math.ceil(sound.frames * RATE / sound.samplerate) + 1, np.float32)
         resampler = soxr.ResampleStream(sound.samplerate, RATE, 1)
         block_frames = min(_BLOCK_VALUES // sound.channels, 30 * sound.samplerate)
@@ -119,6 +124,8 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
                 raise UserError(f"{path} lasts {hours}. Split it.")
             yield sound
     except soundfile.LibsndfileError as error:
+        if path.suffix.lower() in _NO_DECODER:
+            raise UserError(f"{path} is in a format that cannot be read. Convert it to WAV or FLAC.") from None
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise UserError(f"{path} cannot be read as audio ({cause}). Copy it again, or save it as WAV.") from None
 
@@ -131,6 +138,21 @@ def _lost_its_end(sound: soundfile.SoundFile) -> bool:
         or ("lacks an end-of-stream" in sound.extra_info and "Junk after the last page" in sound.extra_info)
         or bool(sizes and int(sizes[2]) / _WHOLE < int(sizes[1]) < _UNKNOWN_SIZE)
     )
+
+
+def _declared_bytes(path: Path, sound: soundfile.SoundFile, size: int) -> int:
+    """How much of the file its header accounts for. libsndfile stops there without a word.
+
+    A recorder that dies leaves too small a count. So do joined MP3s, and the guess at an MP3 that states no length.
+    """
+    if sound.format == "MP3":
+        # An MP3 that starts with padding is recognised only by its name, and goes unchecked.
+        with path.open("rb") as file, suppress(soundfile.LibsndfileError), _Stream(file) as again:
+            for left in range(again.frames, 0, -_BLOCK_VALUES):  # a seek would stop some frames short
+                again.read(min(left, _BLOCK_VALUES), "float32")
+            return file.tell()
+    counts = re.findall(r"^ *(?:RIF[FX]|data|FORM|SSND) : ([1-9]\d*)", sound.extra_info, re.MULTILINE)
+    return max(map(int, counts), default=size)
 
 
 def _cut_short(path: Path) -> UserError:

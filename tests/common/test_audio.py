@@ -9,8 +9,9 @@ import pytest
 import soundfile
 import soxr
 
-from common.audio import read_audio
+from common.audio import AUDIO_SUFFIXES, read_audio
 from common.errors import UserError
+from common.files import files_under
 
 
 @pytest.mark.parametrize(
@@ -23,9 +24,11 @@ from common.errors import UserError
         ("a.wav", {"rate": 24414, "subtype": "PCM_32"}),
         ("a.wav", {"subtype": "DOUBLE"}),
         ("a.wav", {"rate": 8000, "subtype": "ULAW"}),
+        ("a.wav", {"format": "RF64"}),
         ("ä b.FLAC", {"rate": 22050, "channels": 3}),
         ("a.ogg", {"rate": 48000}),
         ("a.mp3", {"rate": 44100}),
+        ("a.mp3", {"rate": 32000, "bitrate_mode": "CONSTANT", "compression_level": 0}),
     ],
 )
 def test_every_format_gives_the_same_signal(tmp_path, write_voice, name, options):
@@ -63,6 +66,38 @@ def test_a_truncated_file_is_named(tmp_path, write_voice, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     with pytest.raises(UserError, match=r"bad\..*Copy it again"):
         read_audio(path)
+
+
+@pytest.mark.parametrize("fault", ["stale.wav", "joined.mp3", "no_length.mp3"])
+def test_audio_past_the_length_in_the_header_is_not_lost_in_silence(tmp_path, fault):
+    path, noise = tmp_path / fault, np.random.default_rng(0).uniform(-0.5, 0.5, 16000)
+    soundfile.write(path, np.r_[noise, 0.1 * np.sin(np.arange(160000) / 20)], 16000)
+    assert len(read_audio(path)) == 176000
+    whole = path.read_bytes()
+    if fault == "stale.wav":
+        path.write_bytes(whole[:4] + struct.pack("<I", 32036) + whole[8:40] + struct.pack("<I", 32000) + whole[44:])
+    else:  # the first frame states the length
+        path.write_bytes(2 * whole if fault == "joined.mp3" else whole[whole.index(b"\xff\xf3", 60) :])
+    with pytest.raises(UserError, match=f"{fault} holds more than its header says"):
+        read_audio(path)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "mp3"])
+def test_a_tag_after_the_audio_is_no_fault(tmp_path, write_voice, suffix):
+    path = write_voice(tmp_path / f"a.{suffix}")
+    expected, content = read_audio(path), path.read_bytes()
+    if suffix == "wav":  # as large as a cover picture, and counted in the header
+        content += b"iXML" + struct.pack("<I", 50000) + bytes(50000)
+        content = content[:4] + struct.pack("<I", len(content) - 8) + content[8:]
+    path.write_bytes(content + b"TAG" + bytes(125))
+    np.testing.assert_array_equal(read_audio(path), expected)
+
+
+def test_a_phones_recording_is_named_with_its_cure(tmp_path):
+    (tmp_path / "memo.M4A").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(500))
+    (found,) = files_under(tmp_path, AUDIO_SUFFIXES)
+    with pytest.raises(UserError, match=r"memo\.M4A .*Convert it to WAV"):
+        read_audio(found)
 
 
 def test_a_wav_written_to_a_pipe_is_whole(tmp_path, write_voice):
