@@ -18,7 +18,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from common.packing import compiled
+from common.compiling import compiled
 from msda import TrainConfig
 from msda.methods import SCALES
 from msda.train import Examples, Plan, Trainer

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 import torch
 
-from common.packing import compiled
+from common.compiling import compiled
 from skipemo.model import Regressor
 from skipemo.timing import Case, seconds_of
 from skipemo.train import Knobs, Trainer

@@ -64,9 +64,10 @@ def cases(speech, continuous):
     yield "msda.fit, 2000 + 2000 x 768", [FIT]
     if continuous:
         yield "avec train", ["run_avec.py", f"--data={continuous}", "--workdir=RUN"]
+        recording = min(continuous.glob("audio/*"))
         yield (
             "avec predict, one recording",
-            ["run_avec.py", "predict", "--model=LAST", f"--input={min(continuous.glob('audio/*'))}"],
+            ["run_avec.py", "predict", "--model=LAST", f"--input={recording}", "--output=RUN.csv"],
         )
     if speech:
         yield (
@@ -74,7 +75,10 @@ def cases(speech, continuous):
             ["run_crosscorpus.py", f"--source={speech[0]}", f"--target={speech[1]}", "--workdir=RUN"],
         )
         clip = min(path for path in speech[1].rglob("*") if path.suffix in (".wav", ".flac"))
-        yield "crosscorpus predict, one clip", ["run_crosscorpus.py", "predict", "--model=LAST", f"--input={clip}"]
+        yield (
+            "crosscorpus predict, one clip",
+            ["run_crosscorpus.py", "predict", "--model=LAST", f"--input={clip}", "--output=RUN.csv"],
+        )
         yield (
             "crosscorpus matrix",
             ["run_crosscorpus.py", "matrix", f"--corpora={speech[0]},{speech[1]}", "--workdir=RUN"],

@@ -1,6 +1,8 @@
 """Turns a command line into one settings object and one library call."""
 
+import atexit
 import dataclasses
+import gc
 import os
 import re
 import signal
@@ -48,6 +50,7 @@ def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[
             return
         settings = _parse(command.settings, values, [name, *arguments])
         _keep_compiled_programs()
+        _collect_garbage_less()
         if joined := command.distributed and values["distributed"].value:
             _join_processes(joined)
         signal.signal(signal.SIGTERM, _interrupt)
@@ -139,3 +142,9 @@ def _keep_compiled_programs() -> None:
     """Turns on JAX's persistent cache. JAX reads these when it is first imported."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("skipemo") / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _collect_garbage_less() -> None:
+    """The libraries make a million lasting objects. Searching them for cycles took a third of a short command."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

@@ -29,7 +29,10 @@ class Scaler(NamedTuple):
             for rows in chunks(len(x), x[0].size):
                 z[rows] = self(x[rows])
             return z
-        return np.nan_to_num(np.clip((x - self.mean) / self.deviation, -CLIP, CLIP)).astype(np.float32)
+        z = np.subtract(x, self.mean, dtype=np.float64)
+        z = np.divide(z, self.deviation, out=z).clip(-CLIP, CLIP, out=z).astype(np.float32)
+        z[np.isnan(z)] = 0
+        return z
 
 
 def fit_scaler(parts: Sequence[Rows]) -> Scaler:

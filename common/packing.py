@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from common import devices
 from common.checkpoints import Checkpoints
+from common.compiling import compiled
 from common.cores import core_count, thread_pool
 from common.files import require_space
 
@@ -58,13 +59,6 @@ class _Pack(NamedTuple):
     done: int
 
 
-@cache
-def compiled(function: Callable, **options: Any) -> Any:
-    """`jax.jit`, with the widest vectors on a CPU that has them."""
-    wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=wide, **options)
-
-
 def train_packed(
     trainer: Trainer,
     members: Iterable[Any],
@@ -95,8 +89,8 @@ def train_packed(
         programs = {size: epoch.lower(trainer, stacked, data).compile() for size, stacked in shapes.items()}
     del shapes
 
-    def turn(pack: _Pack) -> tuple[Any, Any]:
-        stacked, news = programs[len(pack.members)](pack.stacked, data)
+    def turn(stacked: Any) -> tuple[Any, Any]:
+        stacked, news = programs[_count(stacked)](stacked, data)
         return stacked, jax.device_get(news)
 
     # Every process must start the same collectives in the same order.
@@ -104,12 +98,16 @@ def train_packed(
     return _unpacked(packs)
 
 
+def _count(stacked: Any) -> int:
+    return len(jax.tree.leaves(stacked)[0])
+
+
 def _epoch(trainer: Trainer, stacked: Any, data: Any) -> tuple[Any, Any]:
     def one(member: Any) -> tuple[Any, Any]:
         member, info = trainer.epoch(member, data)
         return member, (info, jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((member, info))]).all())
 
-    if len(jax.tree.leaves(stacked)[0]) > 1:
+    if _count(stacked) > 1:
         return jax.vmap(one)(stacked)
     return jax.tree.map(lambda a: a[None], one(jax.tree.map(lambda a: a.reshape(a.shape[1:]), stacked)))
 
@@ -126,17 +124,17 @@ def _take_turns(
         return pack.done < epochs and not all(member.diverged for member in pack.members.values())
 
     with checkpoints.stop.unsaved_work(), thread_pool(min(workers, len(packs)), wait=False) as pool:
-        running = {pool.submit(turn, pack): i for i, pack in enumerate(packs) if unfinished(pack)}
+        running = {pool.submit(turn, pack.stacked): i for i, pack in enumerate(packs) if unfinished(pack)}
         due = time.monotonic() + SECONDS_BETWEEN_SAVES
         try:
             while running:
                 checkpoints.stop.check()
                 finished = wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=list(running).index):
-                    i = running.pop(future)
-                    packs[i] = _advanced(packs[i], future.result(), watch)
-                    if unfinished(packs[i]):
-                        running[pool.submit(turn, packs[i])] = i
+                    i, (stacked, (infos, finite)) = running.pop(future), future.result()
+                    if packs[i].done + 1 < epochs and finite.any():  # the next epoch need not wait for `watch`
+                        running[pool.submit(turn, stacked)] = i
+                    packs[i] = _advanced(packs[i], stacked, (infos, finite), watch)
                 if finished and (start := time.monotonic()) > due:
                     _save(checkpoints, packs)
                     due = start + max(SECONDS_BETWEEN_SAVES, (time.monotonic() - start) / _MOST_TIME_SAVING)
@@ -145,8 +143,8 @@ def _take_turns(
             raise
 
 
-def _advanced(pack: _Pack, turned: tuple[Any, Any], watch: Watcher) -> _Pack:
-    (stacked, news), members = turned, {}
+def _advanced(pack: _Pack, stacked: Any, news: Any, watch: Watcher) -> _Pack:
+    members = {}
     for row, (index, member) in enumerate(pack.members.items()):
         info, finite = jax.tree.map(itemgetter(row), news)
         if finite and not member.diverged:

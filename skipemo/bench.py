@@ -12,10 +12,10 @@ import pandas as pd
 from jax.experimental.compilation_cache import compilation_cache
 
 from common import runs
+from common.compiling import compiled
 from common.console import progress, say, show_table
 from common.cores import core_count
 from common.errors import UserError
-from common.packing import compiled
 from common.report import write_report
 from common.tables import write_table
 from skipemo import plots

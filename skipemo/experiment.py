@@ -77,14 +77,14 @@ def describe_run(config: TrainConfig, corpus: Corpus) -> dict[str, Any]:
 
 def _train(config: TrainConfig, corpus: Corpus, checkpoints: Checkpoints) -> tuple[Fitted, pd.DataFrame]:
     with progress("Choosing settings", trial_epochs(config, corpus)) as advance:
-        view, epochs, trials = choose(config, corpus, advance, checkpoints)
+        view, epochs, trials, room = choose(config, corpus, advance, checkpoints)
     if len(trials):
         say(
             f"Chosen on held-out training recordings: --context={view.context} --window={view.window} "
             f"--delay={view.delay * corpus.clock.period:g} --centre={view.centre} --epochs={epochs}"
         )
     with progress("Training", config.seeds * epochs) as advance:
-        fitted = fit(config, corpus, view, epochs, advance, checkpoints)
+        fitted = fit(config, corpus, view, epochs, advance, checkpoints, room)
     runs.name_diverged(fitted.problems, config.seeds)
     return fitted, trials
 

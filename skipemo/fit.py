@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Bool
 
 from common.checkpoints import Checkpoints
+from common.compiling import compiled
 from common.errors import UserError
-from common.packing import Trained, Watcher, by_seed, compiled, train_packed
+from common.packing import Trained, Watcher, by_seed, train_packed
 from skipemo.config import TrainConfig
 from skipemo.corpora.recording import Corpus, Recording
 from skipemo.frontend import Frontend, View, fit_frontend
@@ -110,6 +111,7 @@ def fit(
     epochs: int,
     advance: Callable[[int], None] = lambda _: None,
     checkpoints: Checkpoints | None = None,
+    room: int = 0,
 ) -> Fitted:
     """Trains every seed. The development set is only watched."""
     frontend = fit_frontend(config, corpus, view)
@@ -121,7 +123,7 @@ def fit(
 
     seeds = range(config.seed, config.seed + config.seeds)
     members = [(seed, np.ones(len(corpus.train), bool)) for seed in seeds]
-    trained = train_members(config, frontend, corpus.train, members, epochs, watch, checkpoints)
+    trained = train_members(config, frontend, corpus.train, members, epochs, watch, checkpoints, room)
     kept, history, problems = by_seed(seeds, trained)
     params = [member.average for member in kept.values()]
     tracker = Tracker(config, frontend, params, corpus.clock, corpus.modalities, corpus.pretrained_weights)

@@ -29,6 +29,7 @@ class Choice(NamedTuple):
     view: View
     epochs: int
     trials: pd.DataFrame  # empty if nothing was open
+    room: int = 0  # with which `fit` uses the trials' compiled program
 
 
 def open_values(config: TrainConfig, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
@@ -95,7 +96,7 @@ def choose(
         }
         for view in scores
     )
-    return Choice(best, config.epochs or stop[best], trials)
+    return Choice(best, config.epochs or stop[best], trials, room)
 
 
 def _stops(config: TrainConfig) -> tuple[int, ...]:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from common.compiling import compiled
 from common.errors import UserError
-from common.packing import compiled
 from skipemo.config import CONTROLS
 from skipemo.gate import Carry, Gate, gate_logit, wait_for_update
 from skipemo.model import Regressor, build_model

@@ -153,12 +153,12 @@ def _name(setting: TrainConfig) -> str:
 
 def _choose(setting: TrainConfig, corpus: Corpus, checkpoints: Checkpoints) -> dict[str, Any]:
     """Chosen once, as `train` would, so that the settings of the grid differ only in what the sweep varies."""
-    view, epochs, _ = choose(setting, corpus, checkpoints=checkpoints)
+    view, epochs, *_ = choose(setting, corpus, checkpoints=checkpoints)
     return {"delay": view.delay * corpus.clock.period, "centre": view.centre, "epochs": epochs}
 
 
 def _train(setting: TrainConfig, corpus: Corpus, models: Path | None, checkpoints: Checkpoints) -> Outcome:
-    view, epochs, _ = choose(setting, corpus)  # nothing is left open
+    view, epochs, *_ = choose(setting, corpus)  # nothing is left open
     try:
         fitted = fit(setting, corpus, view, epochs, checkpoints=checkpoints)
     except TooLarge as error:

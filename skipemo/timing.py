@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from common.packing import compiled
+from common.compiling import compiled
 from skipemo.gate import bias_for_period
 from skipemo.model import Regressor
 from skipemo.rnn import SkipRNN

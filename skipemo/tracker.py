@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from common import runs
+from common.compiling import compiled
 from common.normalize import Scaler
-from common.packing import compiled
 from skipemo.centring import Centring
 from skipemo.config import CONTEXTS, TrainConfig
 from skipemo.context import stack_neighbours
@@ -21,7 +21,7 @@ from skipemo.model import Regressor, build_model
 from skipemo.rnn import first_carry
 
 RUN_KIND = "avec"
-_CHUNK_FRAMES = 512  # recordings of every length go through one compiled program
+_CHUNK_NUMBERS = 2**16  # recordings of every length, and blocks of every window, go through one compiled program
 
 
 class Track(NamedTuple):
@@ -84,7 +84,7 @@ def run_in_chunks(
 ) -> tuple[Float[np.ndarray, "steps targets"], Float[np.ndarray, " steps"]]:
     """One model's predictions and updates for one recording."""
     model, run = build_model(config), compiled(_run_chunk, static_argnames="model")
-    size, plan = max(_CHUNK_FRAMES // frontend.stride, 64), None
+    size, plan = min(max(_CHUNK_NUMBERS // frontend.width, 64), 256), None
     if model.control:
         chance = np.random.default_rng(config.seed).random((1, len(inputs) + size))
         plan = planned_updates(model.control, config.update_rate or 1, chance)

@@ -30,7 +30,7 @@ def paper(**given):
 
 
 def trained(config, corpus=CORPUS):
-    view, epochs, _ = choose(config, corpus)
+    view, epochs, *_ = choose(config, corpus)
     tracker, history, _ = fit(config, corpus, view, epochs)
     return tracker, pd.DataFrame(history)
 

@@ -12,6 +12,8 @@ HOP, WINDOW = 160, 400  # samples
 TOKEN_SAMPLES = 2 * HOP
 MOST_TOKENS = 1500
 
+Heads = Float[Array, "batch heads tokens width"]
+
 
 def mel_filters(bands: int) -> Float[np.ndarray, "frequencies bands"]:
     """Triangles of equal area on Slaney's scale, which is linear below 1 kHz (15 mel) and logarithmic above."""
@@ -66,6 +68,18 @@ def _gelu(x: Array) -> Array:
     return x * (1 + jax.lax.erf(x / np.sqrt(np.float32(2)))) / 2
 
 
+def _attention(q: Heads, k: Heads, v: Heads, valid: Bool[Array, "batch tokens"]) -> Heads:
+    """`softmax(q k^T / sqrt(width)) v`. A CPU takes the heads in turn, as one head's logits stay in its cache."""
+
+    def head(inputs: tuple[Array, ...]) -> Array:
+        q, k, v, mask = inputs
+        return jax.nn.softmax((q / q.shape[-1] ** 0.5) @ k.T + mask[None]) @ v
+
+    masks = jnp.where(valid, 0, -1e30).repeat(q.shape[1], axis=0)
+    heads = *(jax.lax.collapse(a, 0, 2) for a in (q, k, v)), masks
+    return (jax.lax.map(head, heads) if jax.default_backend() == "cpu" else jax.vmap(head)(heads)).reshape(q.shape)
+
+
 class Block(nn.Module):
     heads: int
 
@@ -76,8 +90,7 @@ class Block(nn.Module):
             Affine(name=name)(normed).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
             for name in ("q_proj", "k_proj", "v_proj")
         )
-        logits = jnp.where(valid[:, None, None], (q / q.shape[-1] ** 0.5) @ k.swapaxes(2, 3), -1e30)
-        x += Affine(name="out_proj")((jax.nn.softmax(logits) @ v).swapaxes(1, 2).reshape(x.shape))
+        x += Affine(name="out_proj")(_attention(q, k, v, valid).swapaxes(1, 2).reshape(x.shape))
         hidden = _gelu(Affine(name="fc1")(nn.LayerNorm(1e-5, name="final_layer_norm")(x)))
         return x + Affine(name="fc2")(hidden)
 
