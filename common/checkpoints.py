@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
+import common  # its `storage` imports JAX, so it loads on first use
 from common.files import replacing
-from common.storage import load_arrays, save_arrays
 
 
 class Stop:
@@ -64,6 +64,11 @@ class Checkpoints:
             shutil.rmtree(inner.folder, ignore_errors=True)
         return json.loads(text)
 
+    @property
+    def begun(self) -> bool:
+        """An earlier process saved some of this work."""
+        return self.folder is not None and self.folder.exists()
+
     def has(self, name: str) -> bool:
         return self.folder is not None and self._place(name).with_suffix(".json").exists()
 
@@ -71,13 +76,13 @@ class Checkpoints:
         """The state before it stays until this one is whole."""
         if self.folder and self.writes:
             older = self._states()
-            save_arrays(self.folder / f"state-{max(older, default=0) + 1}", state)
+            common.storage.save_arrays(self.folder / f"state-{max(older, default=0) + 1}", state)
             for path in older.values():
                 shutil.rmtree(path)
 
     def load(self) -> dict[str, Any] | None:
         states = self._states()
-        return load_arrays(states[max(states)]) if states else None
+        return common.storage.load_arrays(states[max(states)]) if states else None
 
     def _states(self) -> dict[int, Path]:
         """Orbax gives a checkpoint its own name only once it is whole."""

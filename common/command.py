@@ -49,8 +49,7 @@ def run(usage: str | None, commands: Mapping[str, Command], arguments: Sequence[
             print(f"{usage}\nFlags of {name}:\n{_help(values)}")
             return
         settings = _parse(command.settings, values, [name, *arguments])
-        _keep_compiled_programs()
-        _collect_garbage_less()
+        _tune_process()
         if joined := command.distributed and values["distributed"].value:
             _join_processes(joined)
         signal.signal(signal.SIGTERM, _interrupt)
@@ -138,13 +137,12 @@ def _parse(settings: type[Settings], values: flags.FlagValues, arguments: list[s
     return settings.create(**given)
 
 
-def _keep_compiled_programs() -> None:
-    """Turns on JAX's persistent cache. JAX reads these when it is first imported."""
+def _tune_process() -> None:
+    """What only a script may set, as it holds for the whole process. Libraries read the variables when imported."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("skipemo") / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
-def _collect_garbage_less() -> None:
-    """The libraries make a million lasting objects. Searching them for cycles took a third of a short command."""
+    # NumPy and SciPy each have a pool of threads. Idle ones would spin on the cores that the other pool, or XLA, needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Searching the libraries' many lasting objects for cycles would take a third of a short command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

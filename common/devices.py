@@ -52,7 +52,7 @@ def split_batch(batch: Any) -> Any:
 def spread(
     jobs: Mapping[str, Callable[[Checkpoints], Any]],
     checkpoints: Checkpoints,
-    on_done: Callable[[str], None] = lambda _: None,
+    on_done: Callable[[], None] = lambda: None,
     per_device: int = 1,
 ) -> dict[str, Any]:
     """Runs each job `once`, `per_device` at a time on each device, and returns every result on every process.
@@ -76,7 +76,7 @@ def spread(
         try:
             for future in as_completed([pool.submit(run, name) for name in own]):
                 name, results[name] = future.result()
-                on_done(name)
+                on_done()
         except BaseException:
             checkpoints.stop.ask()
             raise
@@ -84,6 +84,6 @@ def spread(
         while not checkpoints.has(name):  # a collective would time out behind a long job
             time.sleep(0.2)
         results[name] = checkpoints.once(name, jobs[name])
-        on_done(name)
+        on_done()
     from_writer(0)  # all have read before the writer clears the checkpoints
     return {name: results[name] for name in jobs}

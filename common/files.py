@@ -32,6 +32,11 @@ def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.as_posix()))
 
 
+def slug(text: str) -> str:
+    """Its words, as part of a file's name."""
+    return "_".join(re.findall(r"\w+", text.casefold()))
+
+
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

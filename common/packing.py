@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import nullcontext
 from functools import partial
@@ -19,11 +19,11 @@ from common.checkpoints import Checkpoints
 from common.compiling import compiled
 from common.cores import core_count, thread_pool
 from common.files import require_space
+from common.seeds import Scores, Trained
 
 SECONDS_BETWEEN_SAVES = 30.0
 _MOST_TIME_SAVING = 0.05
 
-Scores = Mapping[str, float]
 Watcher = Callable[[int, int, Any], Scores]  # from a member's index, the epoch and its info to what is worth keeping
 
 
@@ -31,24 +31,6 @@ class Trainer(Protocol):
     """Frozen, so that equal trainers share one compiled program."""
 
     def epoch(self, member: Any, data: Any, /) -> tuple[Any, Any]: ...
-
-
-class Trained(NamedTuple):
-    member: Any
-    history: tuple[Scores, ...] = ()  # of each epoch
-    diverged: bool = False  # a loss or weight was not finite, in the epoch after the last of `history`
-
-
-def by_seed(
-    seeds: Sequence[int], trained: Sequence[Trained]
-) -> tuple[dict[int, Any], tuple[dict[str, float], ...], dict[int, str]]:
-    """The members that did not diverge, a row for each seed and epoch, and what stopped each other seed."""
-    pairs = list(zip(seeds, trained, strict=True))
-    return (
-        {seed: one.member for seed, one in pairs if not one.diverged},
-        tuple({"seed": seed, "epoch": i, **row} for seed, one in pairs for i, row in enumerate(one.history, 1)),
-        {seed: f"diverged in epoch {len(one.history) + 1}" for seed, one in pairs if one.diverged},
-    )
 
 
 class _Pack(NamedTuple):

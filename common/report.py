@@ -1,7 +1,6 @@
 """One self-contained page of tables and figures."""
 
 import base64
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from common.console import cell_text
+from common.files import slug
 from common.tables import write_table
 
 
@@ -45,7 +45,7 @@ def mean_and_deviation(values: Iterable[float], digits: int = 3, scale: float = 
 
 def _file_name(title: str) -> str:
     """From the title's words before any colon."""
-    return "_".join(re.findall(r"\w+", title.partition(":")[0].lower()))[:100]
+    return slug(title.partition(":")[0])[:100]
 
 
 def write_report(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from common.errors import UserError
-from common.settings import Settings, setting
+from common.settings import Settings, listed, setting
 from msda.corpora.clips import CLASSES, emotion_name
 
 PAPER_METHODS = ("linear", "tca", "dann", "local_d", "hybrid_d", "hybrid_no_d", "msda_lambda0", "msda")
@@ -83,8 +83,8 @@ class TrainConfig(Recipe, _OnePair):
 @dataclass(frozen=True, kw_only=True)
 class _EveryPair(Settings):
     corpora: tuple[str, ...] = setting((), "The corpora, separated by commas. Without them, synthetic ones are used.")
-    method: tuple[str, ...] = setting(
-        ("linear", "self_training", "mixture", "msda"), "What to train, separated by commas.", choices=METHODS
+    method: tuple[str, ...] = listed(
+        _OnePair, "method", ("linear", "self_training", "mixture", "msda"), "What to train, separated by commas."
     )
     keep_models: bool = setting(False, "Keep each pair's and method's weights, as a run folder under models/.")
 

@@ -8,7 +8,9 @@ import pandas as pd
 
 from common import devices, runs
 from common.console import progress, say, show_table
+from common.seeds import name_diverged
 from common.tables import write_table
+from common.workdir import claim
 from msda.config import TrainConfig
 from msda.corpora.featured import Corpus
 from msda.methods import NETWORKS, method_named
@@ -24,13 +26,13 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
     """Adapts from the source to the target, writes the run folder, and returns the rows of its `results.csv`."""
     pair, found = read_pair(config)
     record = record_of(config, pair)
-    with runs.claim(config.workdir, record, paths=("source", "target")) as (folder, finished, checkpoints):
+    with claim(config.workdir, record, paths=("source", "target")) as (folder, finished, checkpoints):
         if not finished:
-            if seconds := estimated_seconds(config, pair):
+            if not checkpoints.begun and (seconds := estimated_seconds(config, pair)):
                 say(f"Estimated training time: {datetime.timedelta(seconds=round(seconds))} (h:mm:ss).")
             with progress("Training", config.seeds * config.epochs) as advance:
                 recognizer, outcome = train(config, pair, advance, checkpoints)
-            runs.name_diverged(dict(outcome.problems), config.seeds)
+            name_diverged(dict(outcome.problems), config.seeds)
             if devices.is_writer():
                 save_model(folder, recognizer, pair.target)
                 _write_results(folder, config, pair, outcome, found)

@@ -12,11 +12,12 @@ import pandas as pd
 
 from common import devices, runs
 from common.checkpoints import Checkpoints
-from common.console import say, show_table
+from common.console import progress, say, show_table
 from common.errors import UserError
+from common.files import slug
 from common.tables import write_table
+from common.workdir import claim
 from msda.config import MatrixConfig, TrainConfig
-from msda.corpora.listing import slug
 from msda.experiment import estimated_seconds, fingerprint, record_of, save_model
 from msda.methods import NETWORKS
 from msda.outcome import Outcome, train
@@ -32,9 +33,10 @@ def run_matrix(config: MatrixConfig) -> pd.DataFrame:
     sides = {(corpus.name, len(corpus.clips)): corpus for pair in pairs for corpus in (pair.source, pair.target)}
     data = {f"{name} ({size} clips)": fingerprint(corpus) for (name, size), corpus in sides.items()}
     record = runs.describe("matrix", config, data, pairs[0].target.weights)
-    with runs.claim(config.workdir, record, paths=("corpora",)) as (folder, finished, checkpoints):
+    with claim(config.workdir, record, paths=("corpora",)) as (folder, finished, checkpoints):
         if not finished:
-            _estimate(config, pairs)
+            if not checkpoints.begun:
+                _estimate(config, pairs)
             trials = _run_trials(config, pairs, folder, checkpoints)
             if devices.is_writer():
                 _write_results(folder, config, trials, found)
@@ -60,8 +62,8 @@ def _run_trials(config: MatrixConfig, pairs: Sequence[Pair], folder: Path, check
         return outcome._asdict()
 
     jobs = {f"{method} from {pair.name}": partial(job, method, pair) for method in recipes for pair in pairs}
-    counter = iter(range(1, len(jobs) + 1))
-    done = devices.spread(jobs, checkpoints, lambda name: say(f"{next(counter)} of {len(jobs)} done: {name}"))
+    with progress("Training", len(jobs), logged=True) as advance:
+        done = devices.spread(jobs, checkpoints, lambda: advance(1))
     return [Trial(pair, {m: Outcome.from_json(done[f"{m} from {pair.name}"]) for m in recipes}) for pair in pairs]
 
 

@@ -9,6 +9,7 @@ from common.console import say
 from common.errors import UserError
 from common.features.extractor import check_weights
 from common.tables import write_table
+from common.workdir import check_output
 from msda.config import PredictConfig
 from msda.corpora.featured import Corpus
 from msda.corpora.listing import list_corpus
@@ -23,7 +24,7 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     """Applies a run to clips, one at a time, and returns the table that it writes."""
     if not config.model:
         raise UserError("predict needs --model, the folder that train wrote.")
-    output = runs.check_output(config.output, "file", "prediction")
+    output = check_output(config.output, "file", "prediction")
     record, arrays = runs.load(config.model, RUN_KIND)
     recognizer = Recognizer.restore(record, arrays)
 

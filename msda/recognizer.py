@@ -9,10 +9,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
-from common import runs
 from common.checkpoints import Checkpoints
 from common.errors import UserError
-from common.packing import Trained, by_seed
+from common.seeds import Trained, by_seed
 from msda.config import TrainConfig
 from msda.methods import NETWORKS, method_named
 from msda.methods.data import Arrays, Clips, Features, Task
@@ -86,4 +85,6 @@ class Recognizer:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """The run's `config.json` lists its `classes` and `speakers`, in the order that numbers them."""
+        from common import runs  # imports JAX, which fitting the default method does not need
+
         return cls.restore(*runs.load(folder, RUN_KIND))

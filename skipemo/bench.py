@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from jax.experimental.compilation_cache import compilation_cache
 
-from common import runs
 from common.compiling import compiled
 from common.console import progress, say, show_table
 from common.cores import core_count
 from common.errors import UserError
 from common.report import write_report
 from common.tables import write_table
+from common.workdir import new_folder
 from skipemo import plots
 from skipemo.config import BenchConfig
 from skipemo.engines import ENGINES
@@ -41,7 +41,7 @@ class _Programs(NamedTuple):
 
 def run_bench(config: BenchConfig) -> pd.DataFrame:
     """Writes `bench.csv`, the plots and a report, and returns the table."""
-    folder = runs.new_folder(config.workdir, "bench")
+    folder = new_folder(config.workdir, "bench")
     if (folder / "report.html").exists() and not (folder / "bench.csv").exists():
         raise UserError(f"{folder} has a report that is not from bench. Choose a new --workdir.")
     base = Case(*(getattr(config, name)[0] for name in Case._fields))

@@ -9,7 +9,9 @@ from common import runs
 from common.checkpoints import Checkpoints
 from common.console import progress, say, show_table
 from common.files import existing
+from common.seeds import name_diverged
 from common.tables import write_table
+from common.workdir import claim
 from skipemo.config import TrainConfig
 from skipemo.corpora import Corpus, read_corpus, synthetic_corpus, write_submission
 from skipemo.engines import resolve_engine
@@ -29,7 +31,7 @@ SCORE_NOTE = (
 def run_training(config: TrainConfig) -> pd.DataFrame:
     """Trains on the corpus, writes the run folder, and returns the rows of its `results.csv`."""
     corpus, title = load_corpus(config), f"{config.target} on the development set of {corpus_name(config)}"
-    with runs.claim(config.workdir, describe_run(config, corpus), paths=("data",)) as (folder, finished, checkpoints):
+    with claim(config.workdir, describe_run(config, corpus), paths=("data",)) as (folder, finished, checkpoints):
         if not finished:
             say(f"Training {config.cell} on the {engine_of(config)} engine.")
             _write(folder, title, corpus, *_train(config, corpus, checkpoints))
@@ -85,7 +87,7 @@ def _train(config: TrainConfig, corpus: Corpus, checkpoints: Checkpoints) -> tup
         )
     with progress("Training", config.seeds * epochs) as advance:
         fitted = fit(config, corpus, view, epochs, advance, checkpoints, room)
-    runs.name_diverged(fitted.problems, config.seeds)
+    name_diverged(fitted.problems, config.seeds)
     return fitted, trials
 
 

@@ -11,7 +11,8 @@ from jaxtyping import Bool
 from common.checkpoints import Checkpoints
 from common.compiling import compiled
 from common.errors import UserError
-from common.packing import Trained, Watcher, by_seed, train_packed
+from common.packing import Watcher, train_packed
+from common.seeds import Trained, by_seed
 from skipemo.config import TrainConfig
 from skipemo.corpora.recording import Corpus, Recording
 from skipemo.frontend import Frontend, View, fit_frontend

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from common import runs
 from common.console import say
 from common.errors import UserError
 from common.features import frame_extractor
 from common.features.extractor import Extractor
 from common.files import existing
 from common.tables import write_table
+from common.workdir import check_output
 from skipemo.config import PredictConfig
 from skipemo.corpora import Recording, Unusable, read_inputs, synthetic_corpus
 from skipemo.tracker import Track, Tracker
@@ -21,7 +21,7 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     """Applies a run to new recordings, and returns the table that it writes."""
     if not config.model:
         raise UserError("predict needs --model, the folder that train wrote.")
-    output = runs.check_output(config.output, "recording", "time", "updated")
+    output = check_output(config.output, "recording", "time", "updated")
     tracker = Tracker.load(config.model)
     trained = tracker.config
 

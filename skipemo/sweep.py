@@ -18,6 +18,7 @@ from common.console import progress, say, show_table
 from common.cores import core_count
 from common.errors import UserError
 from common.report import write_report
+from common.workdir import claim
 from skipemo import plots
 from skipemo.config import CONTROLS, Recipe, SweepConfig, TrainConfig
 from skipemo.corpora import Absent, Corpus
@@ -45,7 +46,7 @@ def run_sweep(config: SweepConfig) -> pd.DataFrame:
         resolve_engine(config.engine, cell.rpartition("_")[2], config.hidden, config.layers) for cell in config.cells
     }
     record = runs.describe("sweep", config, data, weights, engine=",".join(sorted(engines)))
-    with runs.claim(config.workdir, record, paths=("data",)) as (folder, finished, checkpoints):
+    with claim(config.workdir, record, paths=("data",)) as (folder, finished, checkpoints):
         if not finished:
             outcomes = _train_all(config, corpora, folder, checkpoints)
             results = pd.DataFrame([row for outcome in outcomes for row in outcome.rows])
@@ -113,7 +114,7 @@ def _train_all(config: SweepConfig, corpora: Corpora, folder: Path, checkpoints:
     models, finished = folder / "models" if config.keep_models else None, itertools.count(1)
 
     def spread(title: str, jobs: Mapping[str, Any]) -> list[Any]:
-        def on_done(_: str) -> None:
+        def on_done() -> None:
             advance(1)
             if next(finished) % _SETTINGS_BETWEEN_CLEARINGS == 0:
                 jax.clear_caches()

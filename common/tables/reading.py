@@ -56,6 +56,7 @@ def read_blocks(header: Header, rows: int | None = None, as_text: bool = False) 
     numbered = ((number, line) for number, line in lines if not _NO_ROW.match(line) and line not in above)
     read, is_empty = [i for i, name in enumerate(header.names) if name], True
     while block := dict(itertools.islice(numbered, rows or _BLOCK_CELLS // len(header.names))):
+        block = block if as_text else _with_points(header.separator, block)
         table = None if as_text else _parse_wide(header, block)
         if table is None:
             table = _parse(header, block, len(header.names), as_text)
@@ -68,6 +69,19 @@ def read_blocks(header: Header, rows: int | None = None, as_text: bool = False) 
             yield table
     if is_empty:
         raise UserError(f"{header.path} has a header but no rows. Export it again, or remove it.")
+
+
+def _with_points(separator: str, lines: dict[int, str]) -> dict[int, str]:
+    """Turns plain decimal commas into points, which parse many times faster. `numbers_of` judges any in doubt."""
+    if separator == ",":
+        return lines
+    mark, number = re.escape(separator), r" *-?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)? *"  # no thousands look so
+    sample = separator.join(["", *itertools.islice(lines.values(), 5), ""])
+    if "," not in sample or not re.search(mark.join(["", number, number, ""]), sample):
+        return lines
+    if any("." in line and re.search(r"\.\d", line) for line in lines.values()):
+        return lines
+    return {place: line.replace(",", ".") for place, line in lines.items()}
 
 
 def _parse(header: Header, lines: dict[int, str], width: int, as_text: bool = False) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from common.audio import AUDIO_SUFFIXES, READABLE_SUFFIXES
 from common.errors import UserError
-from common.files import existing, files_under
+from common.files import existing, files_under, slug
 from common.tables import TABLE_SUFFIXES
 from msda.corpora import audformat
 from msda.corpora.clips import Clip, printable
@@ -71,11 +71,6 @@ def named_apart(listings: Sequence[Listing]) -> list[Listing]:
         name = f"{folder}/{listing.name}" if slugs.count(own) > 1 else listing.name
         names.append(f"{name} {len(names) + 1}" if slug(name) in map(slug, names) else name)
     return [listing._replace(name=name) for listing, name in zip(listings, names, strict=True)]
-
-
-def slug(name: str) -> str:
-    """A corpus's name as part of a file's name."""
-    return "_".join(re.findall(r"\w+", name.casefold()))
 
 
 def _listed_elsewhere(path: Path, name: str, origin: str) -> Listing | None:

@@ -1,6 +1,7 @@
 """A user's own corpus: a table with the column `file`, and any of `emotion`, `speaker`, `start` and `end`."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def clips_in(path: Path, table: pd.DataFrame, emotion: str | None, speaker: str 
         if not file:
             raise UserError(f"{path}, line {line}: the file's name is missing. Add it, or remove the row.")
         times = 0.0 if np.isnan(start) else start, None if np.isnan(end) else end
+        voice = re.sub(r"^(\d+)\.0$", r"\1", voice)  # pandas writes 3 so, if any row lacks a speaker
         rows.append((line, Clip(file.replace("\\", "/"), emotion_name(word), voice or None, *times)))
     return rows
 

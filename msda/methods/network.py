@@ -11,7 +11,8 @@ from jaxtyping import Array
 from common.checkpoints import Checkpoints
 from common.compiling import compiled
 from common.normalize import Scaler
-from common.packing import Trained, train_packed
+from common.packing import train_packed
+from common.seeds import Trained
 from msda.config import TrainConfig
 from msda.methods.data import Arrays, Clips, Features, Logits, Task
 from msda.methods.network_inputs import clip_scaler, plan_of, scaled, training_data

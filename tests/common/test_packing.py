@@ -9,7 +9,8 @@ import pytest
 from common import devices, packing
 from common.checkpoints import Checkpoints
 from common.errors import UserError
-from common.packing import by_seed, train_packed
+from common.packing import train_packed
+from common.seeds import by_seed
 
 
 @dataclasses.dataclass(frozen=True)

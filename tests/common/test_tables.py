@@ -11,6 +11,7 @@ SAVED = {
     "clean": "time,arousal\n0,0.5\n0.1,-1.25\n",
     "no last newline": "time,arousal\n0,0.5\n0.1,-1.25",
     "semicolons and decimal commas": "time;arousal\n0;0,5\n0,1;-1,25\n",
+    "long decimal commas": "name;time;arousal\na.wav;0,00;5,0E-1\na.wav;0,10;-1,2500\n",
     "quoted decimal commas": 'time,arousal\n0,"0,5"\n"0,1","-1,25"\n',
     "tabs": "time\tarousal\n0\t0.5\n0.1\t-1.25\n",
     "blanks": "time   arousal\n0  0.5\n0.1 -1.25\n",
@@ -62,6 +63,8 @@ def test_missing_and_infinite_values_become_nan(tmp_path):
         ("time,arousal\n#REF!,0.5\n", "line 2: '#REF!'"),
         ("time,arousal\n0,1,0,5\n", "line 2: .*semicolons"),
         ('time;arousal\n"1,000";1\n"1,100";2\n', "thousands"),
+        ("time;arousal\n0,1;0,5\n0,2;1.000\n", "one kind of decimal mark"),
+        ("time;arousal;note\n0;1,000;1,5\n1;1,100;\n", "thousands"),
         ('time,arousal,note\n0,1,"so\n1,2,x\n2,3,sad"\n', "line 2: a quote is not closed"),
         ("time,arousal\nms,-\n0,1\n", "line 2: 'ms'"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", "git lfs pull"),
@@ -94,7 +97,8 @@ def test_a_wide_table_in_blocks_gives_the_numbers_written(tmp_path, separator, o
     values = np.random.default_rng(0).normal(size=(5, 210)).round(4)
     cells = [[f"'take_{i}'", *map(str, row)] for i, row in enumerate(values)]
     if odd == "decimal commas":
-        cells = [[f'"{cell.replace(".", ",")}"' for cell in row] for row in cells]
+        quote = '"' * ("," in separator)
+        cells = [[quote + cell.replace(".", ",") + quote for cell in row] for row in cells]
     elif odd == "short row":
         values[2, -1], cells[2] = np.nan, cells[2][:-1]
     else:

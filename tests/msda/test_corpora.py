@@ -173,6 +173,11 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
     assert list_corpus(tmp_path / "list.csv").clips == [Clip("clips/a b.wav", "angry", "007"), Clip("NA.wav")]
 
 
+def test_a_speaker_that_pandas_wrote_as_a_float_is_the_same_speaker(tmp_path):
+    (tmp_path / "list.csv").write_text("file,speaker\na,3\nb,3.0\nc,3.10\nd,03\n")
+    assert [clip.speaker for clip in list_corpus(tmp_path / "list.csv").clips] == ["3", "3", "3.10", "03"]
+
+
 def test_a_manifest_may_be_only_a_list_of_files(tmp_path):
     (tmp_path / "list.csv").write_text("file\na b.wav\n")
     assert list_corpus(tmp_path / "list.csv").clips == [Clip("a b.wav")]
