@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -58,6 +58,12 @@ class Excerpt(NamedTuple):
         if not len(samples) or np.ptp(samples) == 0:
             raise UserError(f"{self} is silent. Check the times, or remove the row.")
         return samples
+
+
+def without_originals(paths: Sequence[Path]) -> list[Path]:
+    """Drops each file that has no decoder, if it lies beside what it was converted to."""
+    converted = {path.with_suffix("") for path in paths if path.suffix.lower() in READABLE_SUFFIXES}
+    return [path for path in paths if path.suffix.lower() not in _NO_DECODER or path.with_suffix("") not in converted]
 
 
 def audio_seconds(path: Path) -> float:

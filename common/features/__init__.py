@@ -12,13 +12,11 @@ if TYPE_CHECKING:
     from common.features.whisper import Whisper
 
 WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
-LONGEST_CLIP_SECONDS = 2 * 3600
 
 
 def clip_extractor(name: str, segments: Segments) -> Extractor:
     """Features of a clip and of its segments: `[1 + segments, views, width]`."""
-    extractor = opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
-    return extractor._replace(longest=LONGEST_CLIP_SECONDS)
+    return opensmile.is10(segments) if name == "is10" else _whisper(name, "is10").utterances(segments)
 
 
 def frame_extractor(name: str) -> Extractor:

@@ -14,6 +14,8 @@ from common.errors import UserError
 from common.features.extractor import Extractor
 from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
 
+_LONGEST_IS10_CLIP = 300  # seconds; openSMILE's IS10 holds about 300 MB for each minute, on every core
+
 
 def is10(segments: Segments) -> Extractor:
     """The 1582 INTERSPEECH 2010 features of a clip and of each of its segments."""
@@ -23,7 +25,9 @@ def is10(segments: Segments) -> Extractor:
         return np.stack([_is10()(samples[start:stop], RATE)[:, :, 0] for start, stop in segments.spans(len(samples))])
 
     settings, values = {"opensmile": _installed_version(), "segments": segments}, (1 + segments.parts) * 1582
-    return Extractor("is10", settings, lambda clips: list(map(compute, clips)), values=lambda _: values)
+    return Extractor(
+        "is10", settings, lambda clips: list(map(compute, clips)), values=lambda _: values, longest=_LONGEST_IS10_CLIP
+    )
 
 
 def egemaps(seconds: float = 4.0, frames_per_pass: int = 6000) -> Extractor:

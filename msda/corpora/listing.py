@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from common.audio import AUDIO_SUFFIXES, READABLE_SUFFIXES
+from common.audio import AUDIO_SUFFIXES, READABLE_SUFFIXES, without_originals
 from common.errors import UserError
 from common.files import existing, files_under, slug
 from common.tables import TABLE_SUFFIXES
@@ -58,7 +58,7 @@ def list_corpus(given: str | Path, flag: str = "input") -> Listing:
     root, files = (path, files_under(path, AUDIO_SUFFIXES)) if path.is_dir() else (path.parent, [path])
     if not files:
         raise UserError(f"{path} has no audio files ({', '.join(READABLE_SUFFIXES)}). Name a corpus folder or a CSV.")
-    layout, clips, warnings = read_folder(root, [file.relative_to(root) for file in files], subset)
+    layout, clips, warnings = read_folder(root, [file.relative_to(root) for file in without_originals(files)], subset)
     return Listing(printable(name) + f"#{subset}" * bool(subset), layout, root, clips, warnings=warnings)
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
-from common.audio import AUDIO_SUFFIXES
+from common.audio import AUDIO_SUFFIXES, without_originals
 from common.errors import UserError
 from common.files import files_under
 from common.tables import TABLE_SUFFIXES
@@ -35,7 +35,7 @@ def folders_at(root: Path, pattern: str) -> list[Path]:
 
 def data_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Without the notes that OpenFace and Excel leave beside a table."""
-    paths = files_under(folder, suffixes)
+    paths = without_originals(files_under(folder, suffixes))
     return [path for path in paths if not path.name.endswith("_of_details.txt") and not path.name.startswith("~$")]
 
 

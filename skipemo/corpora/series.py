@@ -18,7 +18,15 @@ MOST_HOURS = 24
 _SECONDS = ("time_s", "time_sec", "time_seconds", "time_in_seconds", "timestamp_s", "seconds")
 _MILLISECONDS = ("time_ms", "time_msec", "time_in_ms", "timestamp_ms", "milliseconds")
 _PLAIN = ("time", "timestamp", "frameTime")
-_VAGUE = ("onset", "start", "start_time", "ms", "t")  # these are features, once another column is the time
+_VAGUE = (
+    "onset",
+    "start",
+    "start_time",
+    "ms",
+    "t",
+    "second",
+    "sec",
+)  # these are features, once another column is the time
 _TIMES = _PLAIN + _SECONDS + _MILLISECONDS + _VAGUE
 _BOOKKEEPING = (
     *("name", "Instance_name", "file", "recording", "id", "index", "class"),

@@ -1,5 +1,6 @@
 """Which recordings are for training, development and testing."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from common.errors import UserError
 from common.tables import find_column, read_table
 from skipemo.corpora.folders import folders_at, key_of
 
-_SPLITS = {"train": "train", "dev": "devel", "test": "test"}
+_SPLITS = {"train": "train", r"dev|val(id|idation)?(\b|[_\d])": "devel", "test": "test"}  # but not Valerie
 _IDS = ("id", "recording", "name", "subject")
 _PARTITIONS = ("partition", "proposal", "split")
 
@@ -73,4 +74,4 @@ def _splits_of(keys: Iterable[str], partition: Path | None) -> dict[str, str]:
 
 
 def _split_of(text: str) -> str | None:
-    return next((split for prefix, split in _SPLITS.items() if text.startswith(prefix)), None)
+    return next((split for prefix, split in _SPLITS.items() if re.match(prefix, text)), None)

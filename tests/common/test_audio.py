@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import soxr
 
-from common.audio import AUDIO_SUFFIXES, read_audio
+from common.audio import AUDIO_SUFFIXES, read_audio, without_originals
 from common.errors import UserError
 from common.files import files_under
 
@@ -95,7 +95,10 @@ def test_a_tag_after_the_audio_is_no_fault(tmp_path, write_voice, suffix):
 
 def test_a_phones_recording_is_named_with_its_cure(tmp_path):
     (tmp_path / "memo.M4A").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(500))
-    (found,) = files_under(tmp_path, AUDIO_SUFFIXES)
+    for name in ("done.m4a", "done.wav"):
+        (tmp_path / name).touch()
+    converted, found = without_originals(files_under(tmp_path, AUDIO_SUFFIXES))
+    assert converted.name == "done.wav"
     with pytest.raises(UserError, match=r"memo\.M4A .*Convert it to WAV"):
         read_audio(found)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -116,6 +117,13 @@ def test_is10_equals_plain_opensmile_calls(tmp_path, write_voice):
     assert features.shape == (6, 1, 1582)
     np.testing.assert_array_equal(features[0], smile.process_signal(samples, 16000).to_numpy())
     np.testing.assert_array_equal(features[2], smile.process_signal(samples[3200:9600], 16000).to_numpy())
+
+
+def test_is10_refuses_a_clip_that_would_take_gigabytes(tmp_path):
+    pytest.importorskip("opensmile")
+    soundfile.write(tmp_path / "long.wav", np.zeros(360_000), 1000)
+    (result,) = extract(opensmile.is10(Segments(5, 0.25)), [tmp_path / "long.wav"])
+    assert "lasts 6.0 minutes, and a clip's limit is 5" in str(result)
 
 
 def test_egemaps_frames_describe_the_past_four_seconds(tmp_path, write_voice):

@@ -171,6 +171,12 @@ def test_a_corpus_that_cannot_be_used_is_explained(tmp_path, files, message):
         read(tmp_path, **files)
 
 
+@pytest.mark.parametrize(("name", "used"), [("val_1", 1), ("Valid2", 1), ("validation", 1), ("valerie", 0)])
+def test_validation_is_another_word_for_development(tmp_path, name, used):
+    corpus = read(tmp_path, **{f"labels__{name}": LABELS.replace("time", "Second"), f"audio__{name}": FEATURES})
+    assert [recording.label_times.tolist() for recording in corpus.devel] == [[1, 2, 3]] * used
+
+
 def test_another_models_estimate_may_be_named_like_the_target(tmp_path):
     corpus = read(tmp_path, audio__train_1="time,arousal\n1,0.2\n2,0.2\n3,0.4\n")
     assert corpus.modalities[0].columns == ("arousal",)

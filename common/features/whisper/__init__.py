@@ -22,6 +22,7 @@ from common.features.whisper.weights import load_weights
 FIRST_BLOCK, LAST_BLOCK = 3, 6  # counted from 1
 _LENGTHS = (48, 80, 112, 144, 176, 208, 256, 320, 400, 500, 750, 1000, MOST_TOKENS)  # one compiled program each
 _CHUNK_TOKENS = 500  # a long recording is heard 10 s at a time
+_LONGEST_CLIP = 2 * 3600  # seconds
 
 Tokens = Float[np.ndarray, "tokens blocks width"]
 
@@ -108,7 +109,7 @@ class Whisper:
             ]
 
         settings, values = self._settings | {"segments": segments}, (1 + segments.parts) * self.blocks * self.width
-        return Extractor(self.name, settings, compute, batched=True, values=lambda _: values)
+        return Extractor(self.name, settings, compute, batched=True, values=lambda _: values, longest=_LONGEST_CLIP)
 
     def frames(self) -> Extractor:
         """The mean over the blocks and over each 100 ms: `[frames, width]`."""

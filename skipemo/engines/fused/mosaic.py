@@ -23,7 +23,9 @@ _LAYOUTS = {"matrix": _MATRIX, "row": _MATRIX.reduce(1), "column": _MATRIX.reduc
 
 _OPTIONS = plgpu.CompilerParams(
     approx_math=True,  # tanh becomes one instruction
-    unsafe_no_auto_barriers=True,  # or every store would stand between two barriers
+    # Or every store would stand between two barriers. Pallas calls this unsafe for memory that a thread both writes
+    # and reads, so the kernels place their own barrier between the two.
+    unsafe_no_auto_barriers=True,
     lowering_semantics=plgpu.LoweringSemantics.Lane,
 )
 
@@ -47,7 +49,7 @@ def _launch(kernel: Callable, shared: Sequence[Array], own: Sequence[Array], sha
 
 
 def _over_frames(step: Callable, state: Any, inputs: Sequence[Ref], outputs: Sequence[Ref], reverse: bool) -> Any:
-    """One chunk is copied while another is worked on. The pipeline has its own barriers between chunks."""
+    """One chunk is copied while another is worked on. The pipeline's `commit_smem` is a barrier between chunks."""
     chunks = inputs[0].shape[0] // CHUNK
 
     def place(index: Array, count: int) -> Array:
