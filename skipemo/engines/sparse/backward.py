@@ -19,7 +19,7 @@ from skipemo.engines.sparse.forward import Hold, Trace, candidate_state, complet
 from skipemo.engines.sparse.schedule import Schedule, folded_sum, put, take
 from skipemo.gate import Carry, Gate, State, binarize, blend, gate_logit, next_probability, output_of
 
-_ROWS_PER_PRODUCT = 128
+_ROWS_PER_PRODUCT = 256
 
 # For every frame: its input product, and the gradients at its output and its update.
 Frames = tuple[Float[Array, "batch time gates"], tuple[Float[Array, "batch time hidden"], Float[Array, "batch time"]]]
