@@ -1,7 +1,8 @@
 """Chooses the settings that were left open, on recordings held out of the training set."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,7 +23,12 @@ STOPS = (6, 10, 15, 22, 30, 40)  # epochs
 _WINDOWS = (0.5, 0.2, 1.0)
 _DELAYS = (-2.0, -1.0, 0.0, 2.0)
 _DIVERGED = -np.inf
-_WORTH_A_CHANGE = 0.005  # of held-out CCC
+# Of held-out CCC:
+_WORTH_A_CHANGE = 0.005
+_LEARNED = 0.2  # below this, a fall may be noise before a slow start
+_FAR_BEHIND = 0.05
+
+Curve = Mapping[int, float]  # held-out CCC by epoch
 
 
 class Choice(NamedTuple):
@@ -55,7 +61,7 @@ def open_values(config: TrainConfig, corpus: Corpus) -> dict[str, list[dict[str,
 
 
 def trial_epochs(config: TrainConfig, corpus: Corpus) -> int:
-    """How many epochs `choose` will train for, in all."""
+    """The most epochs that `choose` will train for, in all."""
     trials = 1 + sum(len(values) - 1 for values in open_values(config, corpus).values())
     return 0 if trials == 1 and config.epochs else trials * FOLDS * _stops(config)[-1]
 
@@ -75,14 +81,14 @@ def choose(
     shortest_window = min(value["window"] for value in options["window"])
     room = sum(len(piece.times) // shortest_window + 1 for piece in pieces)
 
-    def trial(view: View) -> dict[int, float]:
-        run = partial(_cross_validate, config, frontend._replace(view=view), pieces, room, advance)
+    def trial(view: View, rival: Curve) -> Curve:
+        run = partial(_cross_validate, config, frontend._replace(view=view), pieces, room, rival, advance)
         return dict((checkpoints or Checkpoints()).once(str(view), lambda _: list(run().items())))
 
-    scores = {best: trial(best)}
+    scores = {best: trial(best, {})}
     for values in options.values():
         for view in [best._replace(**value) for value in values[1:]]:
-            scores[view] = trial(view)
+            scores[view] = trial(view, scores[best])
             if max(scores[view].values()) > max(scores[best].values()) + _WORTH_A_CHANGE:
                 best = view
     stop = {view: max(by_epoch, key=by_epoch.__getitem__) for view, by_epoch in scores.items()}
@@ -103,30 +109,51 @@ def _stops(config: TrainConfig) -> tuple[int, ...]:
     return (min(config.epochs, STOPS[-1]),) if config.epochs else STOPS
 
 
+def is_settled(curve: Curve, rival: Curve) -> bool:
+    """More epochs are unlikely to help: it has passed its peak by two stops, or from the third stop is far behind."""
+    scores = list(curve.values())
+    if len(scores) < 3:
+        return False
+    rivals_best = max((score for epoch, score in rival.items() if epoch <= max(curve)), default=_DIVERGED)
+    return max(scores[:-2]) > max(*scores[-2:], _LEARNED) or max(scores) < rivals_best - _FAR_BEHIND
+
+
+class _Settled(Exception):
+    """Ends a trial's training from inside its watcher."""
+
+
 def _cross_validate(
-    config: TrainConfig, frontend: Frontend, recordings: Sequence[Recording], room: int, advance: Callable[[int], None]
-) -> dict[int, float]:
+    config: TrainConfig,
+    frontend: Frontend,
+    recordings: Sequence[Recording],
+    room: int,
+    rival: Curve,
+    advance: Callable[[int], None],
+) -> Curve:
     """At each stop, the CCC over all recordings, each predicted by a model that did not learn from it."""
-    fold_of = np.arange(len(recordings)) % FOLDS
+    fold_of, stops = np.arange(len(recordings)) % FOLDS, _stops(config)
     held_out = [list(recordings[fold::FOLDS]) for fold in range(FOLDS)]
+    everything = [recording for part in held_out for recording in part]
     predictors = [frame_predictions(config, frontend, part) for part in held_out]
     predictions: dict[int, dict[int, list]] = defaultdict(dict)
+    curve, done = dict[int, float](), [0] * FOLDS
 
     def watch(fold: int, epoch: int, news: tuple[StepInfo, Any]) -> dict[str, float]:
-        if epoch in _stops(config):
-            predictions[epoch][fold] = predictors[fold](news[1])
         advance(1)
+        done[fold] = epoch
+        if epoch in stops:
+            predictions[epoch][fold] = predictors[fold](news[1])
+        if len(predictions[epoch]) == FOLDS:
+            curve[epoch] = pooled_ccc(everything, [values for i in range(FOLDS) for values in predictions[epoch][i]])
+            if is_settled(curve, rival):
+                raise _Settled
         return {}
 
     members = [(config.seed + fold, fold_of != fold) for fold in range(FOLDS)]
-    train_members(config, frontend, recordings, members, _stops(config)[-1], watch, room=room)
-    everything = [recording for part in held_out for recording in part]
-    return {
-        epoch: pooled_ccc(everything, [values for fold in range(FOLDS) for values in predictions[epoch][fold]])
-        if len(predictions[epoch]) == FOLDS
-        else _DIVERGED
-        for epoch in _stops(config)
-    }
+    with suppress(_Settled):
+        train_members(config, frontend, recordings, members, stops[-1], watch, room=room)
+    advance(FOLDS * stops[-1] - sum(done))
+    return curve or {stops[0]: _DIVERGED}
 
 
 def _at_least(count: int, recordings: Sequence[Recording]) -> list[Recording]:

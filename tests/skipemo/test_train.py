@@ -18,7 +18,7 @@ from skipemo.frontend import View, fit_frontend
 from skipemo.model import Regressor, _kept, build_model
 from skipemo.sampling import Batch, random_crops, record, whole_recordings
 from skipemo.scoring import pooled_ccc
-from skipemo.selection import choose
+from skipemo.selection import choose, is_settled
 from skipemo.train import Knobs, Trainer
 
 CORPUS = synthetic_corpus(("audio",), ("arousal",))
@@ -218,6 +218,21 @@ def test_the_raters_delay_is_found_without_the_development_set():
     config = TrainConfig(context="original", centre=False, hidden=8, crop=8, epochs=10, learning_rate=0.02)
     choice = choose(config, corpus_of(recordings, 0.1))
     assert (choice.view.delay, choice.epochs, len(choice.trials)) == (20, 10, 4)
+
+
+@pytest.mark.parametrize(
+    ("scores", "rival", "settled"),
+    [
+        ([0.8, 0.7], [], False),
+        ([0.8, 0.7, 0.79], [], True),
+        ([0.8, 0.7, 0.81], [], False),
+        ([0.1, -0.1, 0.0], [], False),  # a slow start
+        ([0.5, 0.6, 0.7], [0.6, 0.7, 0.76], True),
+        ([0.5, 0.6, 0.7], [0.6, 0.7, 0.74, 0.9], False),  # the rival had more epochs
+    ],
+)
+def test_a_trial_ends_once_it_is_past_its_peak_or_far_behind(scores, rival, settled):
+    assert is_settled(dict(enumerate(scores)), dict(enumerate(rival))) == settled
 
 
 def test_centring_removes_a_voice_but_keeps_a_lasting_mood():
