@@ -28,10 +28,8 @@ def write_corpus(root, train, devel, frames):
 
 
 def measure(title, *arguments):
-    start, process = (
-        time.perf_counter(),
-        subprocess.Popen([sys.executable, SCRIPT, *arguments], stdout=subprocess.DEVNULL),
-    )
+    start, uncached = time.perf_counter(), os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
+    process = subprocess.Popen([sys.executable, SCRIPT, *arguments], stdout=subprocess.DEVNULL, env=uncached)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     print(f"| {title} | {time.perf_counter() - start:.0f} s | {usage.ru_maxrss / 1e6:.1f} GB |", flush=True)

@@ -21,9 +21,8 @@ def train(seeds):
     case = Case(batch=34)
     trainer, data = case.trainer(), record(*jax.device_get(case.data()[:2]), (case.batch + 1) * case.frames)
     member = case.member()
-    members = [
-        member._replace(knobs=member.knobs._replace(learning_rate=member.knobs.budget))
-    ] * seeds  # 0 holds the rate
+    still = member.knobs._replace(learning_rate=0 * member.knobs.learning_rate)  # holds the update rate
+    members = [member._replace(knobs=still)] * seeds
     train_packed(trainer, members, data, 1)  # compiles
     start = time.perf_counter()
     train_packed(trainer, members, data, EPOCHS)

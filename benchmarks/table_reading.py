@@ -17,8 +17,9 @@ import pandas as pd
 
 from skipemo.corpora import read_corpus
 
-CASES = {  # files, rows, columns, rows a second, number format
+CASES = {  # files, rows, columns, rows a second, number format, decimal mark
     "wide": (1, 1756, 3000, 10, "%.6f"),
+    "wide_commas": (1, 1756, 3000, 10, "%.6f", ","),
     "long": (1, 17_579, 23, 100, "%.6e"),
     "wide_corpus": (64, 1756, 3000, 10, "%.6f"),
     "long_corpus": (64, 17_579, 23, 100, "%.6e"),
@@ -28,7 +29,7 @@ CASES = {  # files, rows, columns, rows a second, number format
 }
 
 
-def write_corpus(root, files, rows, columns, rate, number):
+def write_corpus(root, files, rows, columns, rate, number, decimal="."):
     """AVEC 2017's layout. Rows repeat, and all recordings are links to the first."""
     cells = [";".join(number % x for x in row) for row in np.random.default_rng(0).normal(size=(100, columns))]
     lines = {
@@ -38,24 +39,24 @@ def write_corpus(root, files, rows, columns, rate, number):
     for folder, text in lines.items():
         (root / folder).mkdir()
         with (root / folder / "Train_0.csv").open("w") as file:
-            file.writelines(text)
+            file.writelines(line.replace(".", decimal) for line in text)
         for i in range(1, files):
             (root / folder / f"Train_{i}.csv").hardlink_to(file.name)
 
 
-def ours(root):
+def ours(root, _):
     return read_corpus(root, ("features",), ("arousal",), "egemaps")
 
 
-def plain_pandas(root):
+def plain_pandas(root, decimal):
     """Parses the feature tables, and neither checks nor aligns them."""
     paths = (root / "features").iterdir()
-    return [pd.read_csv(path, sep=";", header=None).iloc[:, 2:].to_numpy(np.float32) for path in paths]
+    return [pd.read_csv(path, sep=";", decimal=decimal, header=None).iloc[:, 2:].to_numpy(np.float32) for path in paths]
 
 
-def measure(reader, root):
+def measure(reader, root, decimal="."):
     start = time.perf_counter()
-    reader(root)
+    reader(root, decimal)
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
@@ -66,5 +67,5 @@ if __name__ == "__main__":
             size = sum(path.stat().st_size for path in Path(folder, "features").iterdir())
             for reader in (ours, plain_pandas):
                 with multiprocessing.get_context("spawn").Pool(1) as fresh:
-                    seconds, peak = fresh.apply(measure, (reader, Path(folder)))
+                    seconds, peak = fresh.apply(measure, (reader, Path(folder), *CASES[case][5:]))
                 print(f"{case} ({size / 1e6:.0f} MB), {reader.__name__}: {seconds:.2f} s, {peak:.0f} MB", flush=True)
