@@ -18,7 +18,7 @@ from skipemo.engines import resolve_engine
 from skipemo.fit import Fitted, fit
 from skipemo.predict import prediction_table
 from skipemo.results import SCORES, corpus_name, result_rows
-from skipemo.selection import choose, trial_epochs
+from skipemo.selection import TRIALS_NOTE, choose, trial_epochs
 from skipemo.tracker import RUN_KIND
 
 SCORE_NOTE = (
@@ -109,13 +109,15 @@ def _write(folder: Path, title: str, corpus: Corpus, fitted: Fitted, trials: pd.
             say(f"Wrote the challenge's files to {folder / 'submission'}.")
     results = pd.DataFrame(result_rows(fitted, corpus, devel)[0])
     scores = ["seed", *SCORES, *(f"ccc_{t}" for t in targets if f"ccc_{t}" in results), "problem"]
-    tables = {"Results": results[scores], "Settings": results.drop(columns=scores)[:1], "Settings tried": trials}
+    settings = results.drop(columns=scores)[:1].assign(budget=f"{tracker.config.budget:g}")  # too small for 3 decimals
+    tables = {"Results": results[scores], "Settings": settings, "Settings tried": trials}
     tables = {name: table.replace("", None).dropna(axis=1, how="all") for name, table in tables.items() if len(table)}
     notes = [
         summary(corpus),
         *(f"Left out: {item.problem}" for item in corpus.left_out),
         f"{SCORE_NOTE} ccc_avec divides as AVEC's scorer does. ccc_best_on_devel picks the epoch by the development "
         "labels, so it is optimistic.",
+        *[TRIALS_NOTE] * bool(len(trials)),
     ]
     write_report(folder, title, notes, tables, figures)
     runs.finish(folder, results)

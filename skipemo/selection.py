@@ -27,6 +27,10 @@ _DIVERGED = -np.inf
 _WORTH_A_CHANGE = 0.005
 _LEARNED = 0.2  # below this, a fall may be noise before a slow start
 _FAR_BEHIND = 0.05
+TRIALS_NOTE = (
+    f"Settings were tried in the order shown, by {FOLDS}-fold cross-validation over the training recordings. A change "
+    f"was kept if it added {_WORTH_A_CHANGE} of CCC. A trial that was past its peak or far behind ended early."
+)
 
 Curve = Mapping[int, float]  # held-out CCC by epoch
 
