@@ -24,7 +24,7 @@ COMMANDS = [line for line in "".join(blocks("sh")).replace("\\\n", "").splitline
 
 
 def test_the_examples_are_found():
-    assert len(EXAMPLES) >= 6
+    assert len(EXAMPLES) == 6
     assert len(COMMANDS) >= 18
 
 

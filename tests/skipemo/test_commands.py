@@ -11,7 +11,6 @@ from common.metrics import ccc
 from skipemo import PredictConfig, TrainConfig, run_prediction, run_training
 
 SETTINGS = {"epochs": 3, "seeds": 2, "context": "context3", "window": 3, "delay": 0.2, "centre": True, "pca": 0.9}
-SETTINGS |= {"budget": 3e-5}
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,6 @@ def test_the_run_folder_is_complete(trained):
     assert json.loads((run / "config.json").read_text())["engine"] == "sparse"
     page = (run / "report.html").read_text()
     assert "&lt;b&gt;x" in page
-    assert ">3e-05</td>" in page
     assert "Settings were tried" not in page  # all were given
     assert {path.suffix for path in (run / "figures").iterdir()} == {".png", ".pdf"}
 
@@ -72,12 +70,12 @@ def test_nothing_is_overwritten(trained):
 
 
 def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
-    assert (
-        "built-in synthetic corpus\nseed"
-        in script("run_avec.py", "--epochs=2", "--window=3", "--engine=scan", cwd=tmp_path).stdout
-    )
+    done = script("run_avec.py", "--epochs=2", "--window=3", "--engine=scan", "--budget=3e-5", cwd=tmp_path)
+    assert "built-in synthetic corpus\nseed" in done.stdout
     assert pd.read_csv(next(tmp_path.glob("runs/*/results.csv")))["data"].tolist() == ["synthetic"]
-    assert "kept if it added 0.005" in next(tmp_path.glob("runs/*/report.html")).read_text()
+    page = next(tmp_path.glob("runs/*/report.html")).read_text()
+    assert "kept if it added 0.005" in page
+    assert ">3e-05</td>" in page
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
