@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,18 @@ import pandas as pd
 from skipemo.corpora import read_corpus
 
 CASES = {  # files, rows, columns, rows a second, number format, decimal mark
-    "wide": (1, 1756, 3000, 10, "%.6f"),
+    "wide": (1, 1756, 3000, 10, "%.6f", "."),
     "wide_commas": (1, 1756, 3000, 10, "%.6f", ","),
-    "long": (1, 17_579, 23, 100, "%.6e"),
-    "wide_corpus": (64, 1756, 3000, 10, "%.6f"),
-    "long_corpus": (64, 17_579, 23, 100, "%.6e"),
-    "long_corpus_x10": (640, 17_579, 23, 100, "%.6e"),
-    "two_hours_714": (1, 216_000, 714, 30, "%.3f"),
-    "two_hours_6373": (1, 72_000, 6373, 10, "%.6e"),
+    "long": (1, 17_579, 23, 100, "%.6e", "."),
+    "wide_corpus": (64, 1756, 3000, 10, "%.6f", "."),
+    "long_corpus": (64, 17_579, 23, 100, "%.6e", "."),
+    "long_corpus_x10": (640, 17_579, 23, 100, "%.6e", "."),
+    "two_hours_714": (1, 216_000, 714, 30, "%.3f", "."),
+    "two_hours_6373": (1, 72_000, 6373, 10, "%.6e", "."),
 }
 
 
-def write_corpus(root, files, rows, columns, rate, number, decimal="."):
+def write_corpus(root, files, rows, columns, rate, number, decimal):
     """AVEC 2017's layout. Rows repeat, and all recordings are links to the first."""
     cells = [";".join(number % x for x in row) for row in np.random.default_rng(0).normal(size=(100, columns))]
     lines = {
@@ -44,7 +45,7 @@ def write_corpus(root, files, rows, columns, rate, number, decimal="."):
             (root / folder / f"Train_{i}.csv").hardlink_to(file.name)
 
 
-def ours(root, _):
+def ours(root):
     return read_corpus(root, ("features",), ("arousal",), "egemaps")
 
 
@@ -54,9 +55,9 @@ def plain_pandas(root, decimal):
     return [pd.read_csv(path, sep=";", decimal=decimal, header=None).iloc[:, 2:].to_numpy(np.float32) for path in paths]
 
 
-def measure(reader, root, decimal="."):
+def measure(reader, root):
     start = time.perf_counter()
-    reader(root, decimal)
+    reader(root)
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
@@ -65,7 +66,8 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             write_corpus(Path(folder), *CASES[case])
             size = sum(path.stat().st_size for path in Path(folder, "features").iterdir())
-            for reader in (ours, plain_pandas):
+            readers = {"ours": ours, "plain_pandas": partial(plain_pandas, decimal=CASES[case][-1])}
+            for name, reader in readers.items():
                 with multiprocessing.get_context("spawn").Pool(1) as fresh:
-                    seconds, peak = fresh.apply(measure, (reader, Path(folder), *CASES[case][5:]))
-                print(f"{case} ({size / 1e6:.0f} MB), {reader.__name__}: {seconds:.2f} s, {peak:.0f} MB", flush=True)
+                    seconds, peak = fresh.apply(measure, (reader, Path(folder)))
+                print(f"{case} ({size / 1e6:.0f} MB), {name}: {seconds:.2f} s, {peak:.0f} MB", flush=True)
