@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 # One tuple of arrays for each layer. The gate reads the top layer's first array; its last is the output.
 State = tuple[Any, ...]
@@ -25,10 +25,14 @@ class Carry(NamedTuple):
     probability: Float[Array, "*batch"]
 
 
+def is_due(p: Float[Array, "*shape"]) -> Bool[Array, "*shape"]:
+    return p > 0.5
+
+
 @jax.custom_vjp
 def binarize(p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """1 where `p > 0.5`, else 0. Its derivative is taken as 1 (the straight-through estimator)."""
-    return jnp.asarray(p > 0.5, jnp.result_type(p))
+    return jnp.asarray(is_due(p), jnp.result_type(p))
 
 
 binarize.defvjp(lambda p: (binarize(p), None), lambda _, cotangent: (cotangent,))
@@ -65,7 +69,7 @@ def wait_for_update(
     Accumulating as `skip_step` does, not a closed form, keeps every engine's decisions the same.
     """
     return jax.lax.while_loop(
-        lambda at: (binarize(at[0]) == 0) & (at[1] < end),
+        lambda at: ~is_due(at[0]) & (at[1] < end),
         lambda at: (next_probability(0, at[0], logit_at(at[1])), at[1] + 1),
         (p, frame),
     )

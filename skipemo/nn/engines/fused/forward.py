@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from skipemo.nn.cells import lstm_memory, lstm_output
 from skipemo.nn.engines.fused.machine import BLOCKS, UNITS, Machine, Ref
-from skipemo.nn.gate import Carry, Drive, Gate, binarize, gate_logit, next_probability
+from skipemo.nn.gate import Carry, Drive, Gate, gate_logit, is_due, next_probability
 
 
 class _Held(NamedTuple):
@@ -58,7 +58,7 @@ def _step(
         return held._replace(p=next_probability(0, held.p, held.logit + drive))
 
     # Every thread has the same bits of p, so all reach the barrier or none does.
-    after = lax.cond(binarize(held.p) > 0, update, skip)
+    after = lax.cond(is_due(held.p), update, skip)
     ps[t] = after.p
     return after
 
