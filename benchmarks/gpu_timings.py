@@ -48,10 +48,10 @@ def speed_up(options, work, ours, against, theirs, target=None):
     return row | (judged(options, f"at least {target}", theirs / ours >= target) if target else {})
 
 
-def our_layer(options, case):
+def our_layer(options, case, cell="lstm"):
     """The layer's inference, and its forward pass with the gradients of its weights and input. Then its update rate."""
-    rnn, x = case.trainer(engine=options.engine).model.rnn, case.data().x
-    variables, cotangent = {"params": case.member().params["rnn"]}, jax.numpy.ones((*x.shape[:2], case.hidden))
+    rnn, x = case.trainer(cell, options.engine).model.rnn, case.data().x
+    variables, cotangent = {"params": case.member(cell).params["rnn"]}, jax.numpy.ones((*x.shape[:2], case.hidden))
 
     def outputs(variables, x):
         return rnn.apply(variables, x).outputs
@@ -64,14 +64,14 @@ def our_layer(options, case):
     return calls, float(rnn.apply(variables, x).updates.mean())
 
 
-def torch_layer(options, case):
+def torch_layer(options, case, cell="lstm"):
     """The same two calls. Time comes first, which spares cuDNN a transposition."""
-    lstm = torch.nn.LSTM(case.features, case.hidden, device=options.device)
+    rnn = getattr(torch.nn, cell.upper())(case.features, case.hidden, device=options.device)
     x, cotangent = (
         torch.randn(case.frames, case.batch, n, device=options.device) for n in (case.features, case.hidden)
     )
-    inputs = [x.requires_grad_(), *lstm.parameters()]
-    return torch.no_grad()(lambda: lstm(x)[0]), lambda: torch.autograd.grad(lstm(x)[0], inputs, cotangent)
+    inputs = [x.requires_grad_(), *rnn.parameters()]
+    return torch.no_grad()(lambda: rnn(x)[0]), lambda: torch.autograd.grad(rnn(x)[0], inputs, cotangent)
 
 
 def skip_lstm_rows(options):
@@ -100,8 +100,8 @@ def train_step_rows(options, case, runs=40):
     yield row | {"ratio": packed / one} | judged(options, "at most 3", packed <= 3 * one)
 
 
-def torch_msda_step(options, clips, precision, hoisted, compiled=False):
-    model = TorchMSDA(clips.shape[-1], hoisted=hoisted).to(options.device)
+def torch_msda_step(options, clips, precision, square, hoisted, compiled=False):
+    model = TorchMSDA(clips.shape[-1], hoisted=hoisted, square=square, apart=not square).to(options.device)
     x, labels = torch.tensor(clips, device=options.device), torch.arange(50, device=options.device) % 4
     optimizer = torch.optim.Adadelta(model.parameters(), 0.01, rho=0.9, weight_decay=1e-5)
     loss_of = torch.compile(model) if compiled else model

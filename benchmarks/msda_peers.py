@@ -146,8 +146,9 @@ def torch_steps(clips, precision, hoisted):
     return run
 
 
-def our_steps(clips, precision):
-    settings = TrainConfig(preset="paper", extractor="conv", norm_apart=False, precision=precision)
+def our_steps(clips, precision, square=True):
+    kernels = {"extractor": "conv", "norm_apart": False} if square else {}
+    settings = TrainConfig(preset="paper", precision=precision, **kernels)
     trainer = Trainer.of(NETWORKS["msda"], settings, classes=4)
     member = compiled(Trainer.init, static_argnums=0)(trainer, 0, clips[:1])
     member = member._replace(labels=np.tile(np.eye(4), (25, 1)), weights=np.repeat([1.0, 0.0], 50))

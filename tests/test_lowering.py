@@ -37,13 +37,13 @@ def tpu(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("case", "runs"),
-    [(Case(), 0), (Case(), 40), (Case(frames=5, batch=1, hidden=7), 0)],
-    ids=["avec", "packed", "tiny"],
+    ("case", "cell", "runs"),
+    [(Case(), "lstm", 40), (Case(hidden=128), "lstm", 0), (Case(frames=5, batch=1, hidden=100), "gru", 0)],
+    ids=["packed", "wide", "short"],
 )
-def test_both_fused_kernels_lower_for_cuda(hopper, case, runs):
+def test_both_fused_kernels_lower_for_cuda(hopper, case, cell, runs):
     """Mosaic checks the layouts and the budget of shared memory as it lowers."""
-    trainer = case.trainer(engine="fused")
+    trainer = case.trainer(cell, "fused")
     step, member = trainer.step, shapes_of_member(case, trainer)
     if runs:
         step = jax.vmap(step, (0, None))

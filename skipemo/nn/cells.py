@@ -12,37 +12,37 @@ from skipemo.nn.gate import Gate, State
 Gates = Float[Array, "... gates"]
 Units = Float[Array, "... hidden"]
 LayerState = tuple[Units, ...]
+Sigmoid = Callable[[Array], Array]
 
 
-def lstm_memory(c: Units, i: Units, f: Units, g: Units, sigmoid: Callable[[Array], Array] = sigmoid) -> Units:
-    """The next `c`. A kernel may bring a faster form of the sigmoid."""
-    return sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
-
-
-def lstm_output(c: Units, o: Units, sigmoid: Callable[[Array], Array] = sigmoid) -> Units:
-    return sigmoid(o) * jnp.tanh(c)
-
-
-def lstm(state: LayerState, from_input: Gates, from_state: Gates) -> LayerState:
+def lstm(state: LayerState, blocks: Sequence[Units], sigmoid: Sigmoid) -> LayerState:
     """`c' = sigmoid(f) c + sigmoid(i) tanh(g)` and `h' = sigmoid(o) tanh(c')`. The state is `(c, h)`."""
-    i, f, g, o = jnp.split(from_input + from_state, 4, axis=-1)
-    c = lstm_memory(state[0], i, f, g)
-    return c, lstm_output(c, o)
+    i, f, g, o = blocks
+    c = sigmoid(f) * state[0] + sigmoid(i) * jnp.tanh(g)
+    return c, sigmoid(o) * jnp.tanh(c)
 
 
-def gru(state: LayerState, from_input: Gates, from_state: Gates) -> LayerState:
+def gru(state: LayerState, blocks: Sequence[Units], sigmoid: Sigmoid) -> LayerState:
     """`h' = (1 - z) tanh(x_n + r h_n) + z h`, as in Flax and PyTorch. The state is `(h,)`."""
-    x_r, x_z, x_n = jnp.split(from_input, 3, axis=-1)
-    h_r, h_z, h_n = jnp.split(from_state, 3, axis=-1)
+    x_r, x_z, x_n, h_r, h_z, h_n = blocks
     z = sigmoid(x_z + h_z)
     return ((1 - z) * jnp.tanh(x_n + sigmoid(x_r + h_r) * h_n) + z * state[0],)
 
 
 class Cell(NamedTuple):
-    pointwise: Callable[[LayerState, Gates, Gates], LayerState]
+    of_blocks: Callable[[LayerState, Sequence[Units], Sigmoid], LayerState]  # a kernel brings a faster sigmoid
     gate_biases: tuple[float, ...]  # the initial bias of each block of gates
     state_arrays: int
     additive: bool  # only the sum of the two products matters, so they share one bias and one gradient
+
+    def joined(self, from_input: Sequence[Array], from_state: Sequence[Array]) -> list[Array]:
+        """What the cell reads of its two products: their sums, or the input's parts and then the state's."""
+        return list(map(jnp.add, from_input, from_state, strict=True)) if self.additive else [*from_input, *from_state]
+
+    def pointwise(self, state: LayerState, from_input: Gates, from_state: Gates) -> LayerState:
+        products = self.joined([from_input], [from_state])
+        blocks = [block for product in products for block in jnp.split(product, len(self.gate_biases), axis=-1)]
+        return self.of_blocks(state, blocks, sigmoid)
 
 
 CELLS = {

@@ -26,7 +26,7 @@ def resolve_engine(
     """The engine that `name` means for a built-in cell on this backend. Refuses one that cannot run it here."""
     if name not in ENGINE_NAMES:
         raise UserError(f"Unknown engine {name!r}. Choose one of {', '.join(ENGINE_NAMES)}.")
-    obstacle = support.obstacle(cell, hidden, layers, dtype)
+    obstacle = support.obstacle(hidden, layers, dtype)
     if name == "fused" and obstacle:
         raise UserError(f"The fused engine {obstacle}. Change that, or set the engine to auto.")
     if name != "auto":

@@ -15,37 +15,47 @@ from jax.experimental.pallas import run_state
 
 from common.errors import UserError
 from skipemo import Carry, SkipRNN
+from skipemo.nn.cells import CELLS
 from skipemo.nn.engines import ENGINES, resolve_engine
 from skipemo.nn.engines.fused import fused, support
-from skipemo.nn.engines.fused.machine import UNITS, Machine
+from skipemo.nn.engines.fused.machine import BOARD, WIDTHS, Machine
 from skipemo.nn.gate import bias_for_period
 from tests.skipemo.nn.test_engines import BIAS_FOR_RATE, assert_same, differentiated, problem
 
 
-def launch_in_turn(kernel, shared, own, shapes, scratch):
-    sizes = [shape[1:] for shape in shapes] + [(shapes[0][1], *shape[1:]) for shape in scratch]
+def launch_in_turn(kernel, units, shared, own, shapes):
+    """One thread, and all frames in one chunk."""
+
+    def write(ref, value):
+        ref[...] = value
+
+    def run(refs):
+        board, *arguments = refs
+        machine = Machine(
+            scan_frames,
+            read=lambda ref: ref[...],
+            write=write,
+            hold=lambda ref: lambda: list(ref[...]),
+            in_every_row=lambda ref: ref[...][None],
+            total=lambda ref: ref[...].sum(),
+            board=board,
+            barrier=lambda: None,
+        )
+        kernel(machine, *arguments)
 
     @sequential_vmap
     def one(shared, own):
-        unwritten = [jnp.full(size, jnp.nan) for size in sizes]
-        return run_state(lambda refs: kernel(*shared, *own, *refs))(unwritten)[: len(shapes)]
+        unwritten = jax.tree.map(lambda a: jnp.full(a.shape[1:], jnp.nan), shapes)
+        return run_state(run)((jnp.full((2, BOARD, units), jnp.nan), shared, own, unwritten))[-1]
 
     return lax.map(partial(one, shared), own)
 
 
 def scan_frames(step, state, inputs, outputs, reverse):
-    frames = jnp.arange(len(inputs[0]))
-    return lax.scan(lambda state, t: (step(t, *inputs, *outputs, state), None), state, frames, reverse=reverse)[0]
+    def frame(state, t):
+        return step(*jax.tree.map(lambda ref: ref.at[t], (inputs, outputs)), state), None
 
-
-# One thread, and all frames in one chunk.
-TWIN = Machine(
-    launch_in_turn,
-    scan_frames,
-    load=lambda ref, index, layout: ref[index],
-    in_every_row=lambda column: jnp.broadcast_to(column, (UNITS, UNITS)),
-    barrier=lambda: None,
-)
+    return lax.scan(frame, state, jnp.arange(jax.tree.leaves(inputs)[0].shape[0]), reverse=reverse)[0]
 
 
 @pytest.fixture
@@ -58,7 +68,7 @@ def same(request, monkeypatch):
     """Runs `fused` on one machine, and compares within that machine's error: a GPU's tanh promises only 11 bits."""
     if request.param == "twin":
         request.getfixturevalue("pretend_hopper")
-        monkeypatch.setitem(ENGINES, "fused", partial(fused, machine=TWIN))
+        monkeypatch.setitem(ENGINES, "fused", partial(fused, launch=launch_in_turn))
     elif reason := support.obstacle():
         pytest.skip(f"the fused engine {reason}")
     with jax.default_matmul_precision("highest"):
@@ -69,20 +79,21 @@ def fused_and_scan(hidden, **options):
     return [SkipRNN(hidden, engine=engine, **options) for engine in ("fused", "scan")]
 
 
-def some_carry(hidden, probabilities):
-    c, h = np.random.default_rng(3).uniform(-1, 1, (2, len(probabilities), hidden)).astype(np.float32)
-    return Carry(((c, h),), np.float32(probabilities))
+def some_carry(hidden, probabilities, cell="lstm"):
+    state = np.random.default_rng(3).uniform(-1, 1, (CELLS[cell].state_arrays, len(probabilities), hidden))
+    return Carry((tuple(np.float32(state)),), np.float32(probabilities))
 
 
-def test_fused_equals_scan_with_a_drive(same):
-    rnns = fused_and_scan(7, gate_bias=-2.0)
+@pytest.mark.parametrize(("cell", "hidden"), [("lstm", 7), ("gru", 70)])
+def test_fused_equals_scan_with_a_drive(same, cell, hidden):
+    rnns = fused_and_scan(hidden, cell=cell, gate_bias=-2.0)
     variables, x, lengths = problem(rnns[1], 40)
     same(*(differentiated(rnn, driven=True)(variables, x, None, lengths) for rnn in rnns))
 
 
-@pytest.mark.parametrize(("hidden", "frames"), [(64, 130), (7, 32)])  # no p comes within 0.001 of the edge
-def test_fused_equals_scan_at_every_update_rate(same, hidden, frames):
-    rnns = fused_and_scan(hidden)
+@pytest.mark.parametrize(("cell", "hidden", "frames"), [("lstm", 64, 130), ("gru", 7, 32), ("lstm", 128, 47)])
+def test_fused_equals_scan_at_every_update_rate(same, cell, hidden, frames):
+    rnns = fused_and_scan(hidden, cell=cell)
     variables, x, lengths = problem(rnns[1], frames)
     x[np.arange(frames) >= lengths[:, None]] = np.nan
     (tested, expected), rates = map(differentiated, rnns), []
@@ -96,13 +107,13 @@ def test_fused_equals_scan_at_every_update_rate(same, hidden, frames):
     assert rates[-1] == pytest.approx(1)
 
 
-@pytest.mark.parametrize(("skip", "biases"), [(True, (-1.5, 1.0)), (False, ())])  # at 1.0, min(d, 1 - p) binds
-def test_fused_equals_scan_from_a_carry(same, skip, biases):
-    rnns = fused_and_scan(20, skip=skip)
+@pytest.mark.parametrize(("cell", "biases"), [("lstm", (-1.5, 1.0)), ("gru", ())])  # at 1.0, min(d, 1 - p) binds
+def test_fused_equals_scan_from_a_carry(same, cell, biases):
+    rnns = fused_and_scan(20, cell=cell, skip=bool(biases))
     variables, x, lengths = problem(rnns[1], 40)
     tested, expected = map(differentiated, rnns)
     for change in [{"gate_bias": np.float32(bias)} for bias in biases] or [{}]:
-        arguments = {"params": variables["params"] | change}, x, some_carry(20, [0.1, 0.45, 0.9, 0.3]), lengths
+        arguments = {"params": variables["params"] | change}, x, some_carry(20, [0.1, 0.45, 0.9, 0.3], cell), lengths
         same(tested(*arguments), expected(*arguments))
 
 
@@ -114,8 +125,10 @@ def test_packed_runs_each_have_their_own_weights(same):
 
 
 @pytest.mark.parametrize("same", ["hardware"], indirect=True)
-def test_more_sequences_than_multiprocessors_at_avecs_length(same):
-    rnns = fused_and_scan(64, gate_bias=bias_for_period(2))
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("hidden", WIDTHS)
+def test_more_sequences_than_multiprocessors_at_avecs_length(same, cell, hidden):
+    rnns = fused_and_scan(hidden, cell=cell, gate_bias=bias_for_period(2))
     variables, x, _ = problem(rnns[1], 1756, features=88, batch=140)
     variables["params"]["gate_kernel"] *= 0.05  # keeps p away from 0.5, where rounding decides
     tested, expected = (partial(differentiated(rnn), variables, x, None, 1756 - 12 * np.arange(140)) for rnn in rnns)
@@ -126,19 +139,14 @@ def test_more_sequences_than_multiprocessors_at_avecs_length(same):
 
 
 @pytest.mark.slow
-def test_the_real_kernels_in_pallass_interpreter(pretend_hopper, monkeypatch):
+def test_the_real_kernels_in_pallass_interpreter(pretend_hopper):
     """Adds the grid, the chunks and their copies to what the twin checks. It has no threads or layouts either."""
     if jax.default_backend() != "cpu":
         pytest.skip("needs Pallas's GPU interpreter, on a CPU")
-    from jax._src.pallas.mosaic_gpu.interpret import gpu_callbacks, params
+    from jax._src.pallas.mosaic_gpu.interpret import params
 
-    def copy_if(predicate, copy=gpu_callbacks.copy_smem_to_gmem, **arguments):
-        """The interpreter lacks the conditional copy that `emit_pipeline` uses."""
-        return copy(predicate=None, **arguments) if predicate is None or predicate else arguments["token"]
-
-    monkeypatch.setattr(gpu_callbacks, "copy_smem_to_gmem", copy_if)
     rnns = fused_and_scan(20, gate_bias=-1.0)
-    variables, x, lengths = problem(rnns[1], 70, batch=2)  # three chunks, so that a buffer is used again
+    variables, x, lengths = problem(rnns[1], 40, batch=2)  # three chunks, so that a buffer is used again
     arguments = variables, x, some_carry(20, [0.3, 0.9]), lengths
     with params.force_gpu_interpret_mode(params.InterpretGPUParams(inline_mgpu="ignore")):
         result = jax.block_until_ready(differentiated(rnns[0])(*arguments))
@@ -155,10 +163,9 @@ def test_fused_is_refused_without_a_hopper_gpu(monkeypatch, generation):
 @pytest.mark.parametrize(
     ("options", "dtype", "message"),
     [
-        ({"cell": "gru"}, np.float32, "only the LSTM, not gru"),
         ({"cell": nn.LSTMCell(3)}, np.float32, "on the scan engine"),
         ({"layers": 2}, np.float32, "one layer, not 2"),
-        ({"hidden": 65}, np.float32, "at most 64 units, not 65"),
+        ({"hidden": 129}, np.float32, "at most 128 units, not 129"),
         ({}, np.float64, "float32, not float64"),
     ],
 )

@@ -1,143 +1,122 @@
-"""The fused backward pass. It is linear in the gradient, so JAX finds every frame's derivatives beforehand, at once.
+"""The fused backward pass. Every derivative comes from `jax.vjp` of the functions that `scan` runs.
 
-The kernel only chains them, and needs the recurrent weights only at updates. Here `to_a` is the gradient at `a`.
+The kernel needs the recurrent weights only at updates. Here `to_a` is the gradient at `a`.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from skipemo.nn.cells import lstm_memory, lstm_output
-from skipemo.nn.engines.fused.machine import BLOCKS, CHUNK, UNITS, Machine, Ref
-from skipemo.nn.gate import Carry, Drive, Gate, binarize, blend, driven, gate_logit, next_probability
-
-
-class _Vectors(NamedTuple):
-    """For each unit of a frame. `c_by_u` is the derivative of the new `c` by `u`. A tenth overfills shared memory."""
-
-    to_output: Array
-    c_by_u: Array
-    c_by_c: Array
-    c_by_i: Array
-    c_by_f: Array
-    c_by_g: Array
-    h_by_u: Array
-    h_by_new_c: Array
-    h_by_o: Array
+from skipemo.nn.cells import Cell, LayerState
+from skipemo.nn.engines.fused.forward import Recurrent, Trace
+from skipemo.nn.engines.fused.machine import Launch, Machine, Ref, side_by_side, sigmoid
+from skipemo.nn.gate import Carry, Gate, binarize, blend, next_probability
 
 
 class _Scalars(NamedTuple):
-    updates: Array
-    to_update: Array
-    p_by_p: Array  # directly, and through u
+    """Of one frame. Past a sequence's end, all are 0 but `p_by_p`."""
+
+    valid: Array
+    u: Array
+    to_u: Array
+    p_by_p: Array  # the derivative of the next `p`, directly and through `u`
     p_by_logit: Array
 
 
-def _derivatives(valid: Array, pointwise: Callable, old: Array, *others: Array) -> tuple[Array, ...]:
-    """Of `pointwise(old, *others)`, by each argument. Past a sequence's end, `old` passes through."""
-    return jax.grad(lambda a: jnp.where(valid, pointwise(*a), a[0]).sum())((old, *others))
+class _Flow(NamedTuple):
+    """The gradient before a frame, less what its threads left on the board for one another."""
+
+    to_state: LayerState
+    to_p: Array
+    to_gate_kernel: Array
+    valid: Array
+    u: Array
+    side: Array
 
 
-def _linearized(
-    before: Carry, gates: Array, logit: Array, valid: Array, to_output: Array, to_update: Array
-) -> tuple[_Vectors, _Scalars]:
-    """One frame. A skipped one needs its candidate too, for the straight-through gradient."""
-    ((c, h),), p = before
-    (i, f, g, o), u = jnp.split(gates, 4), jnp.full_like(c, binarize(p))
+def _scalars(valid: Array, p: Array, logit: Array, to_u: Array) -> _Scalars:
+    def moved(p: Array, logit: Array) -> Array:
+        return jnp.where(valid, next_probability(binarize(p), p, logit), p).sum()
 
-    def new_c(c: Array, u: Array, i: Array, f: Array, g: Array) -> Array:
-        return blend(u, (lstm_memory(c, i, f, g),), (c,))[0]
-
-    def new_h(h: Array, u: Array, candidate: Array, o: Array) -> Array:
-        return blend(u, (lstm_output(candidate, o),), (h,))[0]
-
-    c_by_c, c_by_u, *c_by_gates = _derivatives(valid, new_c, c, u, i, f, g)
-    # h depends on the candidate c only at an update, where that is the new c.
-    _, *h_by = _derivatives(valid, new_h, h, u, lstm_memory(c, i, f, g), o)
-    p_by = _derivatives(valid, lambda p, logit: next_probability(binarize(p), p, logit), p, logit)
-    vectors = _Vectors(to_output, c_by_u, c_by_c, *c_by_gates, *h_by)
-    return vectors, _Scalars(jnp.where(valid, binarize(p), 0), to_update, *p_by)
+    return _Scalars(valid.astype(p.dtype), valid * binarize(p), to_u, *jax.grad(moved, (0, 1))(p, logit))
 
 
-def _step(
-    machine: Machine,
-    kernels: list[Array],
-    gate_kernel: Array,
-    terms: Ref,
-    t: Array,
-    vectors: Ref,
-    scalars: Ref,
-    to_gates: Ref,
-    to_logits: Ref,
-    flow: tuple[Array, Array, Array],
-) -> tuple[Array, Array, Array]:
-    """Takes the gradient at `(c, h, p)` from after frame `t` to before it."""
-    v = _Vectors(*(machine.load(vectors, (t, k), "row") for k in range(len(_Vectors._fields))))
-    s = _Scalars(*(scalars[t, k] for k in range(len(_Scalars._fields))))
-    to_c, to_h, to_p = flow
-    to_logit = to_p * s.p_by_logit
-    to_c, to_h = to_c + to_logit * gate_kernel, to_h + v.to_output
-    terms[t], to_logits[t] = to_c * v.c_by_u + to_h * v.h_by_u, to_logit
-    to_c += to_h * v.h_by_new_c
-    in_blocks = to_c * v.c_by_i, to_c * v.c_by_f, to_c * v.c_by_g, to_h * v.h_by_o
-    for block, gradient in zip(BLOCKS, in_blocks, strict=True):
-        to_gates[t, block] = gradient
-    to_c, to_p = to_c * v.c_by_c, to_p * s.p_by_p + s.to_update
-    machine.barrier()
+def _kernel(cell: Cell, machine: Machine, shared: tuple[Ref, Ref], own: tuple, results: tuple) -> None:
+    kernels, gate_kernel, blocks = machine.hold(shared[0]), machine.read(shared[1]), len(cell.gate_biases)
 
-    def skipped() -> tuple[Array, Array, Array]:
-        return to_c, to_h, to_p + machine.load(terms, t, "whole").sum()  # straight through, from u to p
+    def gathered(flow: _Flow, updated: bool) -> tuple[LayerState, Array]:
+        """The whole gradient at the state and at `p`."""
+        board, (*to_others, to_h) = machine.board.at[flow.side], flow.to_state
+        to_p = flow.to_p + jnp.where(flow.valid > 0, machine.total(board.at[0]), 0)  # straight through, from u to p
+        if updated:
+            terms = (kernel * machine.in_every_row(board.at[1 + block]) for block, kernel in enumerate(kernels()))
+            to_h += reduce(jnp.add, terms).sum(1)
+        return (*to_others, to_h), to_p
 
-    def updated() -> tuple[Array, Array, Array]:
-        whole_to_p = skipped()[2]  # inside the branch, this sum overlaps the product
-        rows = (machine.in_every_row(machine.load(to_gates, (t, block), "column")) for block in BLOCKS)
-        i, f, g, o = map(jnp.multiply, kernels, rows, strict=True)
-        return to_c, (i + f + g + o).sum(1), whole_to_p
+    def frame(inputs: Any, outputs: Any, flow: _Flow, later_updated: bool) -> _Flow:
+        (states, products, to_output, scalars), (to_products, to_logits) = inputs, outputs
+        s, state = _Scalars(*(scalars[k] for k in range(len(_Scalars._fields)))), tuple(map(machine.read, states))
 
-    return lax.cond(s.updates > 0, updated, skipped)
+        def moved(u: Array, state: LayerState, joined: list[Array]) -> LayerState:
+            return blend(u, cell.of_blocks(state, joined, sigmoid), state)
 
+        after, pull = jax.vjp(moved, jnp.full_like(state[0], s.u), state, machine.read_all(products))
+        to_after, to_p = gathered(flow, later_updated)
+        to_after, to_logit = list(to_after), to_p * s.p_by_logit
+        to_after[-1] += machine.read(to_output)
+        to_after[0] += to_logit * gate_kernel
+        to_u, to_state, to_joined = pull(tuple(to_after))
+        machine.write_all(machine.board.at[1 - flow.side], [to_u, *to_joined[-blocks:]])
+        machine.barrier()
+        machine.write_all(to_products, to_joined)
+        to_logits[0] = to_logit
+        to_gate_kernel = flow.to_gate_kernel + to_logit * after[0]
+        return _Flow(to_state, to_p * s.p_by_p + s.to_u, to_gate_kernel, s.valid, s.u, 1 - flow.side)
 
-def _kernel(machine: Machine, state_kernel: Ref, gate_kernel: Ref, *own: Ref) -> None:
-    last_c, last_h, last_p, vectors, scalars, to_gates, to_logits, first_c, first_h, first_p, terms = own
-    kernels = [machine.load(state_kernel, (slice(None), block), "matrix") for block in BLOCKS]
-    step = partial(_step, machine, kernels, machine.load(gate_kernel, ..., "row"), terms)
-    flow = machine.load(last_c, ..., "row"), machine.load(last_h, ..., "row"), last_p[0]
-    flow = machine.over_frames(step, flow, [vectors, scalars], [to_gates, to_logits], reverse=True)
-    first_c[...], first_h[...], first_p[0] = flow
+    def either(function: Any, flow: _Flow) -> Any:
+        """A whole frame in each branch, so that its pointwise work overlaps the later frame's product."""
+        return lax.cond(flow.u > 0, partial(function, flow, True), partial(function, flow, False))
+
+    (to_last, to_last_p, *inputs), (to_first, to_first_p, to_gate_kernel, *outputs) = own, results
+    zero = jnp.float32(0)
+    flow = _Flow(tuple(map(machine.read, to_last)), to_last_p[0], 0 * gate_kernel, zero, zero, jnp.int32(0))
+    flow = machine.over_frames(lambda *at: either(partial(frame, *at[:2]), at[2]), flow, inputs, outputs, reverse=True)
+    to_state, to_first_p[0] = either(gathered, flow)
+    for ref, array in zip((*to_first, to_gate_kernel), (*to_state, flow.to_gate_kernel), strict=True):
+        machine.write(ref, array)
 
 
 def backward(
-    machine: Machine,
-    cotangent: tuple[Float[Array, "batch time units"], Float[Array, "batch time"], Carry],
-    state_kernel: Float[Array, "units gates"],
-    gate: Gate,
-    from_input: Float[Array, "batch time gates"],
-    drive: Drive,
+    launch: Launch,
+    cell: Cell,
+    weights: Recurrent,
     valid: Bool[Array, "batch time"],
-    before: Carry,
-    after: Carry,
-) -> tuple[Array, Gate, Carry, Array, Drive]:
-    """The gradients of `state_kernel`, `gate`, the first carry, `from_input` and `drive`.
+    trace: Trace,
+    cotangent: tuple[Float[Array, "batch time units"], Float[Array, "batch time"], Carry],
+) -> tuple[Recurrent, Carry, Float[Array, "batch time blocks units"], Float[Array, "batch time"]]:
+    """The gradients of the weights, the first carry, the input product and the drive.
 
-    `before` and `after` are the carry around each frame. `cotangent` is at the outputs, the updates and the last carry.
+    `cotangent` is at each frame's output and update, and at the last carry.
     """
-    (batch, frames), (to_outputs, to_updates, to_last) = valid.shape, cotangent
-    from_state, pull_product = jax.vjp(lambda kernel: before.state[0][1] @ kernel, state_kernel)
-    logits, pull_logits = jax.vjp(
-        lambda gate, drive: driven(jax.vmap(jax.vmap(partial(gate_logit, gate)))(after.state), drive), gate, drive
+    (to_outputs, to_updates, ((to_last,), to_last_p)), ((states,), p) = cotangent, trace.before
+    (units, blocks, _), to_last_p = weights.kernel.shape, to_last_p[:, None]
+    scalars = side_by_side(*_scalars(valid, p, trace.logits, to_updates))
+    like = to_last, to_last_p, to_last[0], trace.products, side_by_side(p)
+    to_first, to_p, to_gate_kernel, to_products, to_logits = launch(
+        partial(_kernel, cell),
+        units,
+        (weights.kernel.swapaxes(0, 1), weights.gate.kernel),
+        (to_last, to_last_p, states, trace.products, to_outputs, scalars),
+        jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), like),
     )
-    linear = jax.vmap(jax.vmap(_linearized))(before, from_input + from_state, logits, valid, to_outputs, to_updates)
-    to_gates, to_logits, to_c, to_h, to_p = machine.launch(
-        partial(_kernel, machine),
-        shared=[state_kernel, gate.kernel],
-        own=[*to_last.state[0], to_last.probability[:, None], *(jnp.stack(part, axis=2) for part in linear)],
-        shapes=[from_input.shape, (batch, frames), (batch, UNITS), (batch, UNITS), (batch, 1)],
-        scratch=[(CHUNK, UNITS)],
+    to_from_state, to_logits = to_products[:, :, -blocks:], to_logits[..., 0]
+    to_weights = Recurrent(
+        jnp.einsum("btu,btkv->ukv", states[-1], to_from_state),
+        None if weights.bias is None else to_from_state.sum((0, 1)),
+        Gate(to_gate_kernel.sum(0), to_logits.sum()),
     )
-    to_gate, to_drive = pull_logits(to_logits)
-    return pull_product(to_gates)[0], to_gate, Carry(((to_c, to_h),), to_p[:, 0]), to_gates, to_drive
+    return to_weights, Carry((to_first,), to_p[:, 0]), to_products[:, :, :blocks], to_logits

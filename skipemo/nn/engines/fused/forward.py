@@ -1,99 +1,105 @@
 """The fused forward pass. The recurrent weights stay in registers, and a skipped frame only copies the state."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from skipemo.nn.cells import lstm_memory, lstm_output
-from skipemo.nn.engines.fused.machine import BLOCKS, UNITS, Machine, Ref
-from skipemo.nn.gate import Carry, Drive, Gate, gate_logit, is_due, next_probability
+from skipemo.nn.cells import Cell, LayerState
+from skipemo.nn.engines.fused.machine import Launch, Machine, Ref, side_by_side, sigmoid
+from skipemo.nn.gate import Carry, Drive, Gate, driven, gate_logit, is_due, next_probability
+
+
+class Recurrent(NamedTuple):
+    """The weights that the loop over time uses."""
+
+    kernel: Float[Array, "units blocks units"]
+    bias: Float[Array, "blocks units"] | None
+    gate: Gate
+
+
+class Trace(NamedTuple):
+    """Of every frame."""
+
+    before: Carry
+    logits: Float[Array, "batch time"]  # with the drive
+    products: Float[Array, "batch time blocks units"] | None  # `Cell.joined`, for the backward pass
 
 
 class _Held(NamedTuple):
     """What stays in registers between frames. An update makes the product and the logit together, so they overlap."""
 
-    c: Array
-    h: Array
-    from_state: list[Array]  # by block of gates
+    state: LayerState
+    from_state: list[Array]
     logit: Array
-    p: Array
+    side: Array  # of the board
 
 
-def _sigmoid(z: Array) -> Array:
-    """The GPU has an instruction for tanh, and none for this."""
-    return 0.5 * jnp.tanh(0.5 * z) + 0.5
+def _kernel(cell: Cell, machine: Machine, shared: Recurrent, own: tuple, results: tuple) -> None:
+    kernels, gate = machine.hold(shared.kernel), Gate(machine.read(shared.gate.kernel), shared.gate.bias[0])
+    biases = None if shared.bias is None else machine.read_all(shared.bias)
 
+    def holding(state: LayerState, side: Array) -> _Held:
+        board = machine.board.at[side]
 
-def _step(
-    machine: Machine,
-    kernels: list[Array],
-    gate: Gate,
-    t: Array,
-    from_input: Ref,
-    drives: Ref,
-    cs: Ref,
-    hs: Ref,
-    ps: Ref,
-    held: _Held,
-) -> _Held:
-    drive = drives[t]
+        def total(terms: Array) -> Array:
+            machine.write_all(board, [state[-1], terms])
+            machine.barrier()
+            return machine.total(board.at[1])
 
-    def update() -> _Held:
-        i, f, g, o = (machine.load(from_input, (t, b), "row") + z for b, z in zip(BLOCKS, held.from_state, strict=True))
-        c = lstm_memory(held.c, i, f, g, _sigmoid)
-        h = lstm_output(c, o, _sigmoid)
-        cs[t], hs[t] = c, h
-        machine.barrier()
-        logit = gate_logit(gate, ((machine.load(cs, t, "whole"),),))
-        rows = machine.in_every_row(machine.load(hs, t, "column"))
-        from_state = [(kernel * rows).sum(1) for kernel in kernels]
-        return _Held(c, h, from_state, logit, next_probability(1, held.p, logit + drive))
+        logit, rows = gate_logit(gate, (state,), total), machine.in_every_row(board.at[0])
+        products = [(kernel * rows).sum(1) for kernel in kernels()]
+        from_state = products if biases is None else list(map(jnp.add, products, biases, strict=True))
+        return _Held(state, from_state, logit, 1 - side)
 
-    def skip() -> _Held:
-        cs[t], hs[t] = held.c, held.h
-        return held._replace(p=next_probability(0, held.p, held.logit + drive))
+    def step(inputs: tuple[Ref, Ref], outputs: Any, at: tuple[_Held, Array]) -> tuple[_Held, Array]:
+        (from_input, drive), (states, scalars, products), (held, p) = inputs, outputs, at
+        drive = None if drive is None else drive[0]
 
-    # Every thread has the same bits of p, so all reach the barrier or none does.
-    after = lax.cond(is_due(held.p), update, skip)
-    ps[t] = after.p
-    return after
+        def blocks() -> list[Array]:
+            return cell.joined(machine.read_all(from_input), held.from_state)
 
+        def frame(u: int) -> tuple[_Held, Array]:
+            joined = blocks() if u or products is not None else []
+            for ref, array in zip(states, held.state, strict=True):
+                machine.write(ref, array)
+            if products is not None:
+                machine.write_all(products, joined)
+            after = holding(cell.of_blocks(held.state, joined, sigmoid), held.side) if u else held
+            scalars[0], scalars[1] = p, (logit := driven(after.logit, drive))
+            return after, next_probability(u, p, logit)
 
-def _kernel(machine: Machine, transposed: Ref, gate_kernel: Ref, gate_bias: Ref, *own: Ref) -> None:
-    c, h, from_state, scalars, from_input, drives, *results = own
-    kernels = [machine.load(transposed, block, "matrix") for block in BLOCKS]
-    gate = Gate(machine.load(gate_kernel, ..., "whole"), gate_bias[0])
-    first = _Held(
-        machine.load(c, ..., "row"),
-        machine.load(h, ..., "row"),
-        [machine.load(from_state, block, "row") for block in BLOCKS],
-        logit=scalars[0],
-        p=scalars[1],
-    )
-    machine.over_frames(partial(_step, machine, kernels, gate), first, [from_input, drives], results, reverse=False)
+        return lax.cond(is_due(p), partial(frame, 1), partial(frame, 0))
+
+    first, p, *inputs = own
+    start = holding(tuple(map(machine.read, first)), jnp.int32(0)), p[0]
+    machine.over_frames(step, start, inputs, results, reverse=False)
 
 
 def forward(
-    machine: Machine,
-    state_kernel: Float[Array, "units gates"],
-    gate: Gate,
+    launch: Launch,
+    cell: Cell,
+    keep_products: bool,
+    weights: Recurrent,
     carry: Carry,
-    from_input: Float[Array, "batch time gates"],
+    from_input: Float[Array, "batch time blocks units"],
     drive: Drive,
-) -> Carry:
-    """The carry after every frame, as [batch, time, ...]. Lengths play no part: the caller ignores the padding."""
-    ((c, h),), (batch, frames, _) = carry.state, from_input.shape
-    from_state = jnp.matmul(h, state_kernel, precision="highest")  # as in the kernel, so that pieces equal the whole
-    scalars = jnp.stack([jax.vmap(partial(gate_logit, gate))(carry.state), carry.probability], axis=1)
-    cs, hs, ps = machine.launch(
-        partial(_kernel, machine),
-        shared=[state_kernel.T, gate.kernel, gate.bias[None]],
-        own=[c, h, from_state, scalars, from_input, jnp.zeros((batch, frames), c.dtype) if drive is None else drive],
-        shapes=[(batch, frames, UNITS), (batch, frames, UNITS), (batch, frames)],
-        scratch=[],
+) -> Trace:
+    """Lengths play no part: the caller ignores the padding."""
+    (state,), (batch, frames, blocks, units) = carry.state, from_input.shape
+
+    def each_frame(*shape: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((batch, frames, *shape), from_input.dtype)
+
+    products = each_frame(blocks if cell.additive else 2 * blocks, units) if keep_products else None
+    states, scalars, products = launch(
+        partial(_kernel, cell),
+        units,
+        Recurrent(weights.kernel.transpose(1, 2, 0), weights.bias, Gate(weights.gate.kernel, weights.gate.bias[None])),
+        (state, carry.probability[:, None], from_input, None if drive is None else side_by_side(drive)),
+        (tuple(each_frame(units) for _ in state), each_frame(4), products),
     )
-    return Carry(((cs, hs),), ps)
+    return Trace(Carry((states,), scalars[..., 0]), scalars[..., 1], products)

@@ -1,41 +1,59 @@
 """What the kernels ask of the hardware. `mosaic.py` answers for a GPU, and the tests answer with a `lax.scan`."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array
 
-UNITS = 64
-CHUNK = 32  # frames in shared memory at a time: 32 floats are the 128 bytes to which a copy must align
-BLOCKS = tuple(slice(start, start + UNITS) for start in range(0, 4 * UNITS, UNITS))  # of the gates i, f, g and o
+WIDTHS = 64, 128  # in units; a model is padded to the next
+CHUNK = 16  # the frames are a multiple of this
+BOARD = 5  # vectors that the threads can show one another at a time
 
 Ref = Any  # memory, which is read and written by indexing
 
-# Which of a sequence's 128 threads hold which numbers:
-#   matrix   a square of weights, half a row in each thread
-#   row      a vector with one number in each thread, for pointwise work; a matrix's row sums come out like this
-#   column   a vector that is about to multiply a matrix
-#   whole    a vector that every four threads hold in full, so that all get the same sum without a barrier
-# A vector changes its layout by being stored and, after a barrier, loaded.
-Layout = Literal["matrix", "row", "column", "whole"]
+# `launch(kernel, units, shared, own, shapes)` calls `kernel(machine, shared, own, results)` for each sequence, and
+# returns the results. All are trees. `own` and `shapes` lead with the batch axis, which the kernel does not see.
+Launch = Callable[..., Any]
 
 
 class Machine(NamedTuple):
-    """
+    """Each thread works on one unit. To use the others' numbers, it reads them from the board after a barrier.
+
     Attributes:
-        launch: `(kernel, shared, own, shapes, scratch)` calls `kernel(*shared, *own, *results, *scratch)` for each
-            sequence, and returns the results. `own` arrays and the results' `shapes` lead with the batch axis, which
-            the kernel does not see. `scratch` lists the shapes of shared memory that it wants.
-        over_frames: `(step, state, inputs, outputs, reverse)` repeats `state = step(t, *inputs, *outputs, state)` and
-            returns the last state. `step` sees one chunk of frames, and `t` counts within it.
-        load: `(ref, index, layout)` reads an array into registers.
-        in_every_row: Repeats a column vector into a matrix.
-        barrier: Lets each thread see what the others have stored. One in a frame is enough, as long as frame `t`
-            stores only to row `t`.
+        over_frames: `(step, state, inputs, outputs, reverse)` repeats `state = step(inputs, outputs, state)`, with
+            those trees cut down to one frame, and returns the last state.
+        read: The threads' own units of a vector.
+        write: `(ref, value)` stores them.
+        hold: From `[blocks, units, units]` to a function that gives the threads' own rows of each block.
+        in_every_row: A whole vector, repeated to the shape of those rows.
+        total: The sum of a whole vector. Every thread gets the same bits, so all take the same branch on it.
+        board: `[2, BOARD, units]`. With its two sides used in turn, one barrier is enough for each exchange.
+        barrier: Lets each thread see what the others have stored.
     """
 
-    launch: Callable[..., list[Array]]
     over_frames: Callable[..., Any]
-    load: Callable[[Ref, Any, Layout], Array]
-    in_every_row: Callable[[Array], Array]
+    read: Callable[[Ref], Array]
+    write: Callable[[Ref, Array], None]
+    hold: Callable[[Ref], Callable[[], list[Array]]]
+    in_every_row: Callable[[Ref], Array]
+    total: Callable[[Ref], Array]
+    board: Ref
     barrier: Callable[[], None]
+
+    def read_all(self, ref: Ref) -> list[Array]:
+        return [self.read(ref.at[row]) for row in range(ref.shape[0])]
+
+    def write_all(self, ref: Ref, vectors: list[Array]) -> None:
+        for row, vector in enumerate(vectors):
+            self.write(ref.at[row], vector)
+
+
+def sigmoid(z: Array) -> Array:
+    """The GPU has an instruction for tanh, and none for this."""
+    return 0.5 * jnp.tanh(0.5 * z) + 0.5
+
+
+def side_by_side(*scalars: Array) -> Array:
+    """Numbers of each frame on a last axis, filled up to the 16 bytes that a copy moves at least."""
+    return jnp.stack([*scalars, *[jnp.zeros_like(scalars[0])] * (-len(scalars) % 4)], axis=-1)

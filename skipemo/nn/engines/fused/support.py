@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from skipemo.nn.engines.fused.machine import UNITS
+from skipemo.nn.engines.fused.machine import WIDTHS
 
 HOPPER = "9.0"
 
@@ -17,16 +17,14 @@ def gpu_generation() -> str | None:
     return getattr(jax.devices()[0], "compute_capability", None)
 
 
-def obstacle(cell: str = "lstm", hidden: int = UNITS, layers: int = 1, dtype: DTypeLike = np.float32) -> str | None:
+def obstacle(hidden: int = WIDTHS[0], layers: int = 1, dtype: DTypeLike = np.float32) -> str | None:
     """Why this model cannot run fused on this machine, or None if it can."""
     if gpu_generation() != HOPPER:
         return f"needs an NVIDIA Hopper GPU (H100 or H200), and JAX's device is {jax.devices()[0].device_kind}"
-    if cell != "lstm":
-        return f"runs only the LSTM, not {cell}"
     if layers != 1:
         return f"runs one layer, not {layers}"
-    if hidden > UNITS:
-        return f"runs at most {UNITS} units, not {hidden}"
+    if hidden > WIDTHS[-1]:
+        return f"runs at most {WIDTHS[-1]} units, not {hidden}"
     if dtype != np.float32:
         return f"runs in float32, not {np.dtype(dtype)}"
     return None
