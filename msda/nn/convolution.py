@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from msda.nn import blocks
 from msda.nn.blocks import Channels
-from msda.nn.extractors import MOMENTUM, ROWS
+from msda.nn.extractors import MOMENTUM, ROWS, max_pooled
 
 _NARROWEST = 12  # what unpadded kernels of 10 and 3 need
 
@@ -69,7 +69,7 @@ class ConvExtractor(nn.Module):
             x = x.astype(jnp.float32)
             gain, offset = norm(x.mean(axis=(0, 1, 2)), (x * x).mean(axis=(0, 1, 2)), train)
             x = nn.relu(x * gain[None, None, None] + offset[None, None, None])
-        return x.max(axis=(1, 2))
+        return max_pooled(jax.lax.collapse(x, 1, 3))
 
     def in_blocks(self, image: Image, train: bool) -> Pooled:
         """The same, with no pass over an image for batch norm's map.

@@ -26,6 +26,12 @@ def normalised_relu(x: Array, train: bool, apart: bool = False) -> Array:
     return nn.relu(jnp.concatenate([jax.nn.standardize(source, axes) * scale + bias, target]))
 
 
+def max_pooled(x: Float[Array, "batch places channels"]) -> Float[Array, "batch channels"]:
+    """`max` would find its place again by equality, which fails where XLA recomputes `x` with other rounding."""
+    places = jnp.arange(x.shape[1])[None, :, None]
+    return jnp.where(places == x.argmax(axis=1, keepdims=True), x, 0).sum(axis=1)
+
+
 class DenseExtractor(nn.Module):
     """One dense layer. Unlike a pooled convolution, it knows which feature is which."""
 
@@ -62,7 +68,7 @@ class Conv1DExtractor(nn.Module):
         for size, stride in (self.first_kernel, _STRIDE * vectors), (3, 1):
             windows = [x[:, row : row + size].reshape(batch, -1) for row in range(0, x.shape[1] - size + 1, stride)]
             x = normalised_relu(dense(self.channels, self.precision)(jnp.stack(windows, axis=1)), train, self.apart)
-        return nn.Dropout(self.dropout, deterministic=not train)(x.max(axis=1))
+        return nn.Dropout(self.dropout, deterministic=not train)(max_pooled(x))
 
 
 def _recur(

@@ -9,9 +9,6 @@ from msda.nn.convolution import ConvExtractor
 from msda.nn.products import matmul
 from msda.nn.wiring import NETWORKS
 
-# With optimisations off, as in the other tests, the gradients of the two forms differ.
-AS_USERS_COMPILE = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
-
 
 def random_like(shapes, deviation=0.5):
     """Batch norm's scales get both signs."""
@@ -36,9 +33,7 @@ def test_the_form_for_cpus_equals_the_definition(size, rows, columns):
             stats = jax.tree.map(jnp.abs, changed)
             return jnp.sin(pooled).sum(), (pooled, changed, layer.apply(variables | stats, image, False, method=form))
 
-        return jax.jit(jax.grad(loss, (0, 1), has_aux=True), compiler_options=AS_USERS_COMPILE)(
-            variables["params"], image
-        )
+        return jax.jit(jax.grad(loss, (0, 1), has_aux=True))(variables["params"], image)
 
     assert_close(results("in_blocks"), results("plain"), 1e-4)
 
