@@ -21,7 +21,7 @@ import jax
 import numpy as np
 import pandas as pd
 import torch
-from gpu_timings import msda_rows, skip_lstm_rows
+from gpu_timings import msda_rows, skip_rnn_rows
 from huggingface_hub.constants import HF_HOME
 
 from skipemo.nn.engines.fused.support import obstacle
@@ -96,7 +96,7 @@ def paper_preset(options):
             yield {"work": work, "ours": row.ua, "against": "linear", "theirs": row.linear_ua}
 
 
-PARTS = engine_tests, skip_lstm_rows, msda_rows, continuous_script, crosscorpus_script, tiny_run, paper_preset
+PARTS = engine_tests, skip_rnn_rows, msda_rows, continuous_script, crosscorpus_script, tiny_run, paper_preset
 
 
 def parse():

@@ -74,16 +74,24 @@ def torch_layer(options, case, cell="lstm"):
     return torch.no_grad()(lambda: rnn(x)[0]), lambda: torch.autograd.grad(rnn(x)[0], inputs, cotangent)
 
 
-def skip_lstm_rows(options):
-    base, timed = Case(8, 2, 4, 3) if options.smoke else Case(), partial(milliseconds, options)
-    for precision, batch in product(("tensorfloat32", "float32"), (2,) if options.smoke else (3, 120)):
-        with matmul_precision(precision):
-            theirs = [timed(call) for call in torch_layer(options, base._replace(batch=batch))]
-            for rate, targets in {0.5: (2, 2), 1.0: (None, 1.4)}.items():
-                calls, found = our_layer(options, base._replace(batch=batch, update_rate=rate))
-                for name, call, peer, target in zip(PASSES, calls, theirs, targets, strict=True):
-                    work = f"Skip LSTM, {name}, batch {batch}, update rate {found:.2f}, {precision}"
-                    yield speed_up(options, work, timed(call), "torch.nn.LSTM", peer, target)
+def layer_rows(options, case, cell, precision):
+    """The targets are for the LSTM at AVEC's width."""
+    timed, judge = partial(milliseconds, options, calls=10), cell == "lstm" and case.hidden == Case().hidden
+    with matmul_precision(precision):
+        theirs = [timed(call) for call in torch_layer(options, case, cell)]
+        for rate, targets in {0.5: (2, 2), 1.0: (None, 1.4)}.items():
+            calls, found = our_layer(options, case._replace(update_rate=rate), cell)
+            for name, call, peer, target in zip(PASSES, calls, theirs, targets, strict=True):
+                work = f"{cell} of {case.hidden}, {name}, batch {case.batch}, update rate {found:.2f}, {precision}"
+                yield speed_up(options, work, timed(call), "torch.nn", peer, target if judge else None)
+
+
+def skip_rnn_rows(options):
+    base = Case(8, 2, 4, 3) if options.smoke else Case()
+    for batch in (2,) if options.smoke else (3, 120):
+        yield from layer_rows(options, base._replace(batch=batch), "lstm", "float32")
+        for cell, hidden in product(("lstm", "gru"), (base.hidden, 2 * base.hidden)):
+            yield from layer_rows(options, base._replace(batch=batch, hidden=hidden), cell, "tensorfloat32")
     with matmul_precision("tensorfloat32"):
         yield from train_step_rows(options, base)
 
@@ -121,13 +129,12 @@ def msda_rows(options):
     (features, steps), timed = (168, 1) if options.smoke else (1582, 16), partial(milliseconds, options)
     clips = np.random.default_rng(0).standard_normal((100, 6, features), np.float32)
     torch.backends.cudnn.benchmark = True  # XLA tunes its convolutions too
-    for precision in ("float32",) if options.smoke else ("float32", "bfloat16"):
+    for square, precision in product((False, True), ("float32",) if options.smoke else ("float32", "bfloat16")):
         with matmul_precision("float32"):
-            work, theirs = f"MSDA's train step, {precision}", partial(torch_msda_step, options, clips, precision)
-            ours = timed(partial(our_steps(clips, precision), steps), calls=1) / steps
-            yield speed_up(options, work, ours, "eager PyTorch", min(timed(theirs(h)) for h in (False, True)), 3)
-            if not options.smoke:
-                try:
-                    yield speed_up(options, work, ours, "torch.compile", timed(theirs(True, compiled=True)))
-                except Exception as error:  # it needs a C compiler and Triton, and raises errors of many kinds
-                    yield {"work": work, "against": "torch.compile", "note": f"did not run: {type(error).__name__}"}
+            work = f"MSDA's train step, {'square' if square else 'default'} kernels, {precision}"
+            theirs = partial(torch_msda_step, options, clips, precision, square)
+            ours = timed(partial(our_steps(clips, precision, square), steps), calls=1) / steps
+            eager = min(timed(theirs(hoisted), calls=5) for hoisted in (False, True))
+            yield speed_up(options, work, ours, "eager PyTorch", eager, 3)
+            if not (options.smoke or square):
+                yield speed_up(options, work, ours, "torch.compile", timed(theirs(True, compiled=True), calls=5))

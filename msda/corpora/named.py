@@ -30,7 +30,7 @@ def read_folder(root: Path, files: Sequence[Path], subset: str = "") -> tuple[st
         own = _clips_of(layout, root, claims[layout.name], endings, emotions, subset)
         clips |= own
         count = sum(clip.emotion in (*CLASSES, "excited") and not clip.excluded for clip in own.values())
-        if count != layout.clips and not subset:
+        if count != layout.clips and not subset and len(files) > 1:
             warnings.append(f"{layout.name} has {layout.clips} clips of the paper's four classes; {root} has {count}.")
     if subset and subset not in (known := [name for layout in found for name in layout.subsets if name]):
         raise UserError(f"{root} has no subset #{subset}. " + (f"Choose from: {', '.join(known)}." if known else ""))
