@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 import matplotlib
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from common.io.files import replacing, slug
@@ -17,8 +19,11 @@ from common.io.tables import write_table
 from common.io.tables.writing import cell_text
 
 COLUMN = 4.0  # inches: about a paper's column, so that text stays readable there
+_SCREEN = 110  # CSS pixels to an inch of a figure
+_FEWEST_PIXELS = 800  # across an image, so that a narrow one is sharp on a phone and in print
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#000000", "#F0E442", "#999999")
+_MARKERS = "osD^vP*X"
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {
@@ -53,19 +58,40 @@ def new_figure(
     return figure, axes
 
 
+def panels(count: int, across: int, height: float, margin: float = 0, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """`count` axes in a figure as wide as a paper's column. `margin` is the height that a legend or a bar adds."""
+    columns, rows = min(count, across), math.ceil(count / across)
+    figure, axes = new_figure(rows, columns, height + margin / rows, COLUMN, **shared)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
 def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
-def shared_legend(figure: Figure, axes: Sequence[Any], **options: Any) -> None:
-    """One legend above all the panels."""
+def line_style(index: int, label: str) -> dict[str, Any]:
+    """Lines differ in their markers too, so that they can be told apart in grey."""
+    return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4, "label": short(label)}
+
+
+def shared_legend(figure: Figure, axes: Sequence[Axes], **options: Any) -> None:
+    """One legend above all the panels, in as many columns as fit."""
     handles = {label: handle for axis in axes for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles, loc="outside upper center", frameon=False, **{"ncols": 6} | options)
+    entry = 0.45 + 0.075 * max(map(len, handles), default=0)  # inches
+    layout = {"ncols": max(1, int(figure.get_figwidth() / entry)), "columnspacing": 1, "handlelength": 1.4}
+    figure.legend(handles.values(), handles, loc="outside upper center", frameon=False, **layout | options)
 
 
 def literal(text: str) -> str:
     """A user's text for a plot, where dollar signs would start mathematics."""
     return text.replace("$", r"\$")
+
+
+def short(name: str, most: int = 16) -> str:
+    """`literal`, without its middle if it is too long for a plot. The page's tables have it whole."""
+    return literal(name if len(name) <= most else f"{name[: most // 2]}\N{HORIZONTAL ELLIPSIS}{name[1 - most // 2 :]}")
 
 
 def mean_and_deviation(values: Iterable[float], digits: int = 3, scale: float = 1) -> str:
@@ -96,8 +122,11 @@ def write_page(path: Path, page: Page) -> dict[str, bytes]:
     """One self-contained file. Returns its figures as PNG."""
     images = {name: _drawn(figure, "png") for name, figure in page.figures.items()}
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-    text = environment.get_template("page.html").render(page._asdict(), images=encoded, cell_text=cell_text)
+    shown = [
+        (name, base64.b64encode(image).decode(), round(_SCREEN * page.figures[name].get_figwidth()))
+        for name, image in images.items()
+    ]
+    text = environment.get_template("page.html").render(page._asdict(), images=shown, cell_text=cell_text)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
     return images
@@ -117,6 +146,6 @@ def _latex(table: pd.DataFrame) -> str:
 def _drawn(figure: Figure, form: str) -> bytes:
     with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings(), io.BytesIO() as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every name in full
-        figure.savefig(file, format=form, dpi=110)
+        figure.savefig(file, format=form, dpi=max(_SCREEN, _FEWEST_PIXELS / figure.get_figwidth()))
         figure.set_layout_engine("none")  # the layout is found, and finding it is most of the work
         return file.getvalue()

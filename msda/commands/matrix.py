@@ -45,9 +45,9 @@ def run_pairs(
     own = _checked(methods or {})
     pairs, said = read()
     built = {name: config.fitting(name).built() for name in ("linear", *config.methods)} | dict(own)
-    for sees, verb in ((True, "Saw"), (False, "Never saw")):
+    for sees, words in ((True, "Saw the scored clips, without their labels"), (False, "Never saw the scored clips")):
         if names := [name for name, method in built.items() if method.sees_target == sees]:
-            said.append(f"{verb} the scored clips, without their labels: {', '.join(names)}.")
+            said.append(f"{words}: {', '.join(names)}.")
             say(said[-1])
     data = {f"{c.name} ({len(c.clips)} clips)": c for pair in pairs for c in (pair.source, pair.target)}
     prints = {name: fingerprint_of(corpus) for name, corpus in data.items()} | {

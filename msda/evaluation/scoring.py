@@ -101,6 +101,10 @@ def mean_ua(trials: Sequence[Trial]) -> dict[str, tuple[float, Float[np.ndarray,
     }
 
 
+def chance_ua(trials: Sequence[Trial]) -> float:
+    return float(np.mean([1 / len(trial.pair.classes) for trial in trials]))
+
+
 def ua_by_speaker(trials: Sequence[Trial]) -> pd.DataFrame:
     """A column for each method, and a row for each speaker of each target, averaged over the sources."""
     tables, methods = [], list(mean_ua(trials))

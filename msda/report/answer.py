@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 
 from common.metrics import calibration_error
-from common.numerics.bootstrap import interval
+from common.report.comparisons import doubts, verdict, with_interval
 from msda.corpora.synthetic import SYNTHETIC
-from msda.evaluation.scoring import Trial, mean_ua
-
-_FEW_SPEAKERS = 10
+from msda.evaluation.scoring import Trial, chance_ua, mean_ua
 
 
 def answer(trials: Sequence[Trial], comparisons: pd.DataFrame) -> list[str]:
@@ -23,22 +21,16 @@ def answer(trials: Sequence[Trial], comparisons: pd.DataFrame) -> list[str]:
         ]
     scores = mean_ua(scored)
     best = max([name for name in scores if name != "linear"] or scores, key=lambda name: scores[name][0])
-    (ua, draws), chance = scores[best], np.mean([100 / len(trial.pair.classes) for trial in scored])
-    low, high = 100 * np.array(interval(draws))
+    ua, draws = scores[best]
     line = f"{best} recognises {100 * ua:.1f}% of the clips of an average class"
-    line += f" over {len(scored)} targets" * (len(scored) > 1) + f" (95% interval {low:.1f} to {high:.1f})" * bool(
-        low == low
-    )
-    line += f", where chance is {chance:.0f}%" + f" and logistic regression has {100 * scores['linear'][0]:.1f}%" * (
-        best != "linear"
-    )
-    lines.append(line + "." + " It is the best here by these same labels, which flatters it." * (len(scores) > 2))
+    line = with_interval(line + f" over {len(scored)} targets" * (len(scored) > 1), 100 * draws, 1)
+    line += f", where chance is {100 * chance_ua(scored):.0f}%"
+    line += f" and logistic regression has {100 * scores['linear'][0]:.1f}%." if best != "linear" else "."
+    lines.append(line)
     for row in comparisons.query("first == @best and second == 'linear'").itertuples():
-        verdict = "holds" if row.holm < 0.05 else "could be chance"
-        lines += [f"Over {row.groups} speakers, that difference {verdict} (corrected p = {row.holm:.2g})."] * (
-            row.groups > 1
-        )
-        lines += ["With so few known speakers, trust no interval far."] * (row.groups < _FEW_SPEAKERS)
+        lines += [f"Over {row.groups} speakers, that difference {verdict(row.holm)}."] * (row.groups > 1)
+        lines += doubts(row.groups, "known speakers")
+    lines += [f"{best} is the best here by these same labels, which flatters it."] * (len(scores) > 2)
     error = np.mean([calibration_error(*trial.scored_probabilities(best)) for trial in scored])
     return [*lines, f"Its stated probabilities are off by {100 * error:.0f} points on average."]
 

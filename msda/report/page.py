@@ -6,11 +6,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from common.numerics.significance import paired_tests
+from common.report.comparisons import by_group, intervals, paired_table
 from common.report.page import Page
-from msda.evaluation.scoring import Trial, ua_by_speaker
+from msda.evaluation.scoring import Trial, chance_ua, mean_ua, ua_by_speaker
 from msda.methods.settings import PAPER, Recipe
 from msda.nn.wiring import NETWORKS
-from msda.report import comparisons, plots, tables
+from msda.report import plots, tables
 from msda.report.answer import answer
 from msda.report.published import published
 
@@ -26,7 +27,7 @@ _PUBLISHED = "Rows marked as the paper's are from Zheng, Zheng and Zong (2021). 
 _VIEWS = (
     "Training saw the target's clips, but never the labels that score it. "
     "Embeddings show a random sample of clips on the first "
-    "two principal axes, by corpus and below that by true emotion: the features before any adaptation, then scaled by "
+    "two principal axes, by corpus and beside that by true emotion: the features before any adaptation, then scaled by "
     "each side's own statistics, then what each method's classifier reads, if it has an embedding. Embeddings and "
     "attention are the first seed's. Attention is averaged by predicted class."
 )
@@ -39,23 +40,33 @@ def page_of(title: str, recipe: Recipe, trials: Sequence[Trial], found: Sequence
     notes += [_PUBLISHED] * any(published(trial.pair) for trial in scored)
     listed, figures, tests = {}, {}, pd.DataFrame()
     if scored:
-        tests = paired_tests(speakers := ua_by_speaker(scored))
+        tests = paired_tests(speakers := 100 * ua_by_speaker(scored))
         listed = tables.score_tables(scored, recipe.teacher)
-        listed |= {"Paired tests": tables.paired(tests)} if len(tests) else {}
-        listed["UA by speaker"] = (100 * speakers).map("{:.1f}".format).reset_index()
-        figures = {"Methods side by side": comparisons.intervals(scored), "Speakers": comparisons.by_speaker(speakers)}
-        figures["Reliability"] = comparisons.reliability(scored)
+        listed |= {"Paired tests": paired_table(tests, "speakers", "UA", 1)} if len(tests) else {}
+        listed["UA by speaker"] = speakers.map("{:.1f}".format).reset_index()
+        estimates = {name: (100 * ua, 100 * draws) for name, (ua, draws) in mean_ua(scored).items()}
+        figures = {
+            "Methods side by side": intervals({"": estimates}, "UA in %", 100 * chance_ua(scored), 100),
+            "Speakers": by_group(speakers, "Each speaker's UA in %"),
+            "Reliability": plots.reliability(scored),
+        }
     if unscored := [trial for trial in trials if not trial.labelled]:
         listed["Predicted classes"] = tables.predicted_classes(unscored)
-    if len(scored) > 1 and scored[0].pair.folds is None:
+    if _form_a_grid(scored):
         figures["UA by source and target"] = plots.heat_map(scored)
     for trial in trials:
         suffix = f" from {trial.pair.name}" * (len(trials) > 1)
         figures |= {name + suffix: figure for name, figure in _figures(trial).items()}
-    cautions = [line for line in found if line.endswith("not cross-corpus.")]
+    cautions = [line for line in found if line.endswith("not cross-corpus.") or " the scored clips" in line]
     cautions += trials[0].remarks(named=len(trials[0].attempts) > 2) if len(trials) == 1 else []
     notes = [line for line in notes if line not in cautions]
     return Page(title, notes, listed, figures, [*answer(trials, tests), *cautions])
+
+
+def _form_a_grid(trials: Sequence[Trial]) -> bool:
+    """Not so in cross-validation, where each target has a source of its own."""
+    sources, targets = ({trial.names[side] for trial in trials} for side in ("source", "target"))
+    return len(trials) > 1 and trials[0].pair.folds is None and (len(sources) < len(trials) or bool(sources & targets))
 
 
 def _recipe(recipe: Recipe, trial: Trial) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from common.numerics.bootstrap import interval
+from common.report.comparisons import with_minus
 from common.report.page import mean_and_deviation
-from msda.evaluation.scoring import Trial, recalls
+from msda.evaluation.scoring import Trial, chance_ua, recalls
 from msda.report.published import TABLES, published
 
 _CONTROL = "msda_lambda0"
@@ -35,14 +36,6 @@ def score_tables(trials: Sequence[Trial], taught: bool = False) -> dict[str, pd.
     return tables | overview | {"Intervals": _intervals(trials, methods), "Recall by class": _recalls(trials)}
 
 
-def paired(tests: pd.DataFrame) -> pd.DataFrame:
-    gains = [f"{100 * gain:.1f}".replace("-", "\N{MINUS SIGN}") for gain in tests["difference"]]
-    columns = {"method": tests["first"], "against": tests["second"], "speakers": tests["groups"], "UA gain": gains}
-    return pd.DataFrame(
-        columns | {name: tests[key].map("{:.2g}".format) for name, key in (("p", "p"), ("p after Holm", "holm"))}
-    )
-
-
 def predicted_classes(trials: Sequence[Trial]) -> pd.DataFrame:
     rows = []
     for trial in trials:
@@ -59,7 +52,7 @@ def _comparison(trials: Sequence[Trial], methods: Sequence[str], metrics: Sequen
     columns = {f"{m} {metric.upper()}" if len(metrics) > 1 else m: (m, metric) for m in methods for metric in metrics}
 
     def row(names: dict[str, str], own: Sequence[Trial]) -> dict[str, str]:
-        chance = f"{np.mean([100 / len(trial.pair.classes) for trial in own]):.1f}"
+        chance = f"{100 * chance_ua(own):.1f}"
         return names | {"figures": "this run", "chance": chance} | {c: _cell(own, *key) for c, key in columns.items()}
 
     rows = []
@@ -106,7 +99,7 @@ def _intervals(trials: Sequence[Trial], methods: Sequence[str]) -> pd.DataFrame:
 def _with_interval(estimate: float, draws: np.ndarray) -> str:
     low, high = interval(draws)
     text = f"{100 * estimate:.1f}" + ("" if np.isnan(low) else f" [{100 * low:.1f}, {100 * high:.1f}]")
-    return text.replace("-", "\N{MINUS SIGN}")  # a spreadsheet takes a leading hyphen for a formula
+    return with_minus(text)
 
 
 def _recalls(trials: Sequence[Trial]) -> pd.DataFrame:

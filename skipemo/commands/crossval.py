@@ -21,9 +21,10 @@ from skipemo.corpora.checks import check_corpus
 from skipemo.corpora.recording import Recording
 from skipemo.corpora.speakers import folds_of, speakers_of
 from skipemo.evaluation.baseline import ridge_predictions
-from skipemo.evaluation.results import pooled_rows
+from skipemo.evaluation.results import score_tracks
 from skipemo.tracker import Track
 lazy from skipemo.report.crossval import crossval_page
+lazy from skipemo.report.plots import lines
 
 
 def run_crossval(config: CrossvalConfig) -> pd.DataFrame:
@@ -62,14 +63,13 @@ def run_crossval(config: CrossvalConfig) -> pd.DataFrame:
         chosen, baseline = pd.DataFrame(fold["chosen"] for fold in done), ridge if len(ridge) == len(tracks) else None
         views = {name: " ".join(map(str, chosen[name].unique())) for name in ("context", "window")}
         run = {"modality": config.modality, "target": config.target, "cell": config.cell, **views}
-        results = pd.DataFrame(
-            run | row | {"data": data_name(config)} for row in pooled_rows(recordings, tracks, seeds, baseline)
-        )
-        page = crossval_page(title, recordings, speakers or names, tracks, baseline, config.targets, results, chosen)
+        scored = score_tracks(recordings, tracks, seeds, config.targets, baseline, speakers)
+        results = pd.DataFrame(run | row | {"data": data_name(config)} for row in scored.rows)
+        shown = lines(recordings[0], tracks[0], config.targets)
+        page = crossval_page(title, corpus, config.cell, scored, chosen, shown, bool(speakers), grouping)
         predictions = prediction_table(recordings, tracks, config.targets)
         predictions["fold"] = predictions["recording"].map(dict(zip(names, folds + 1, strict=True)))
-        notes = [*corpus.remarks(), grouping, *page.notes]
-        return Findings(results, page._replace(notes=notes), {"predictions.csv": predictions})
+        return Findings(results, page, {"predictions.csv": predictions})
 
     record = describe_run(config, corpus)
     record["kind"] = "avec_crossval"

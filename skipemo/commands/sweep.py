@@ -31,9 +31,9 @@ from skipemo.evaluation.results import COLUMNS, result_rows
 from skipemo.nn.names import CELL_NAMES, CONTROLS, gate_of, plain_cell
 from skipemo.nn.rnn import SkipRNN
 from skipemo.report import plots
-from skipemo.report.sweep import SettingScores, contents, overview
+from skipemo.report.setting_scores import SettingScores
+from skipemo.report.sweep import overview, sweep_page
 from skipemo.training.members import TooLarge
-lazy from common.report.page import Page
 
 _CURVES = {"paper": ("budget", (0.0, 3e-5, 1e-4, 3e-4)), "default": ("update_rate", (0.5, 1.0, 0.25, 0.1))}
 _SETTINGS_BETWEEN_CLEARINGS = 12  # the programs of each take about 30 MB, and few are used again soon
@@ -68,11 +68,12 @@ def run_sweep(config: SweepConfig, cells: Cells | None = None) -> pd.DataFrame:
 
     def work(folder: Path, checkpoints: Checkpoints) -> Findings:
         scores = _train_all(config, corpora, names, own, folder, checkpoints)
-        notes, tables, figures = contents(names, config.seeds, corpora, scores)
-        notes += [
+        page = sweep_page(title, names, config.seeds, corpora, scores)
+        sizes = [
             f"{name} is a {type(cell).__name__} of its own size, as one layer on scan." for name, cell in own.items()
         ]
-        return Findings(pd.DataFrame([row for one in scores for row in one.rows]), Page(title, notes, tables, figures))
+        results = pd.DataFrame([row for one in scores for row in one.rows])
+        return Findings(results, page._replace(notes=[*page.notes, *sizes]))
 
     def show(results: pd.DataFrame) -> None:
         if results["problem"].notna().all():
@@ -160,7 +161,7 @@ def _train_all(
 
     def train(title: str, settings: Sequence[TrainConfig]) -> list[SettingScores]:
         jobs = {_name(one): partial(_train, one, corpora[one.modality, one.target], own, models) for one in settings}
-        return [SettingScores(*scores) for scores in spread(title, jobs)]
+        return [SettingScores.from_json(scores) for scores in spread(title, jobs)]
 
     chosen = [dict[str, Any]()] * len(corpora)
     if None in (config.delay, config.centre, config.epochs):
@@ -176,12 +177,12 @@ def _train_all(
             one,
             cell=f"{control}_{plain_cell(one.cell)}",
             budget=0.0,
-            update_rate=max(round(rate, 3), 0.01),
+            update_rate=its.rate_to_match,
             pool=one.pooled_steps,
         )
         for one, its in zip(grid, scores, strict=True)
         if gate_of(one.cell) == "skip" and (one.context, one.window) == (grid[0].context, grid[0].window)
-        if not np.isnan(rate := its.mean("update_rate"))
+        if not np.isnan(its.mean("update_rate"))
         for control in CONTROLS
     ]
     return scores + train("Training the controls", controls)
@@ -209,7 +210,7 @@ def _train(
     except TooLarge as error:
         say(f"Left out {_name(point)}: {error}")
         row = {name: getattr(point, name, np.nan) for name in (*COLUMNS[:6], "budget")} | {"problem": str(error)}
-        return SettingScores([dict.fromkeys([*COLUMNS, "aimed_rate"], np.nan) | row], [np.nan], [])
+        return SettingScores([dict.fromkeys([*COLUMNS, "aimed_rate"], np.nan) | row])
     for seed, problem in fitted.problems.items():
         say(f"Left out {_name(point)}, seed {seed}: it {problem}.")
     tracker, lines = fitted.tracker, []
@@ -218,4 +219,5 @@ def _train(
     devel = [tracker.predict(recording.features, warn=False) for recording in corpus.devel if tracker.params]
     if devel and gate_of(point.cell) == "skip":
         lines = plots.lines(corpus.devel[0], devel[0], point.targets, f"{point.modality}: ")
-    return SettingScores(*result_rows(fitted, corpus, devel, data_name(point)), lines)
+    scored = result_rows(fitted, corpus, devel, data_name(point))
+    return SettingScores(scored.rows, scored.seeds, scored.ridge, lines)

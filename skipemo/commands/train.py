@@ -35,10 +35,9 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
             files["test_predictions.csv"] = prediction_table(corpus.test, test, targets)
             if write_submission(folder / "submission", corpus, targets, [track.values.mean(axis=0) for track in test]):
                 say(f"Wrote the challenge's files to {folder / 'submission'}.")
-        results = pd.DataFrame(result_rows(fitted, corpus, devel, data_name(config))[0])
-        return Findings(
-            results, train_page(title, corpus, fitted, devel + test, results, trials), files, tracker.arrays()
-        )
+        scored = result_rows(fitted, corpus, devel, data_name(config))
+        page = train_page(title, corpus, fitted, devel + test, scored, trials)
+        return Findings(pd.DataFrame(scored.rows), page, files, tracker.arrays())
 
     def show(results: pd.DataFrame) -> None:
         if corpus.devel:

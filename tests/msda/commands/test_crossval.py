@@ -37,7 +37,7 @@ def test_leaving_out_speakers_equals_scikit_learns_loop_even_where_one_alone_sho
     assert own["prediction"].tolist() == expected.tolist()
     scores = balanced_accuracy_score(own["truth"], expected), f1_score(own["truth"], expected, average="macro")
     assert tuple(results.set_index("method").loc["source_only", ["ua", "f1"]]) == pytest.approx(scores)
-    assert "Never saw the scored clips, without their labels: source_only." in capsys.readouterr().out
+    assert "Never saw the scored clips: source_only." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("protocol", [{}, {"folds": 2}, {"leave_out": "corpus"}], ids=str)

@@ -41,6 +41,9 @@ def test_speakers_stay_together_and_a_folds_labels_never_reach_its_predictions(c
     gold = np.concatenate([pd.read_csv(path)["arousal"] for path in sorted((corpus / "labels").iterdir())])
     assert results["ccc"][0] == pytest.approx(ccc(predictions["arousal"], gold), abs=1e-5)
     assert results["ccc"][0] > 0.5
+    opening = (corpus.parent / "run" / "report.html").read_text().partition("<img")[0]
+    assert f"On speakers that it never saw, skip_lstm has a CCC of {results['ccc'][0]:.3f}" in opening
+    assert "With only 3 speakers" in opening
     rng = np.random.default_rng(0)
     for path in (corpus / "labels" / f"{name}.csv" for name in ("P2", "P4")):
         table = pd.read_csv(path)
@@ -49,6 +52,15 @@ def test_speakers_stay_together_and_a_folds_labels_never_reach_its_predictions(c
     pd.testing.assert_frame_equal(again[second], predictions[second])
     noise = np.concatenate([pd.read_csv(corpus / "labels" / f"{name}.csv")["arousal"] for name in ("P2", "P4")])
     assert abs(ccc(again["arousal"][second], noise)) < 0.1
+
+
+def test_shuffled_labels_score_chance(corpus, monkeypatch):
+    monkeypatch.setattr("common.runs.lifecycle.write_report", lambda *_: None)
+    rng = np.random.default_rng(0)
+    for path in sorted((corpus / "labels").iterdir()):
+        table = pd.read_csv(path)
+        table.assign(arousal=rng.permutation(table["arousal"] - table["arousal"].mean())).to_csv(path, index=False)
+    assert (crossval(corpus, "run")[0][["ccc", "ridge_ccc"]].abs() < 0.07).all(axis=None)
 
 
 def test_too_many_folds_or_an_unlisted_speaker_is_refused(corpus):

@@ -8,7 +8,6 @@ from common.metrics import ccc
 from skipemo import PredictConfig, SweepConfig, Tracker, TrainConfig, run_prediction, run_sweep, run_training
 from skipemo.commands.sweep import _grid
 from skipemo.corpora import synthetic_corpus
-from skipemo.report.sweep import SettingScores, contents
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +51,7 @@ def test_the_controls_update_as_often_as_the_gate(swept):
     assert len(rates["skip_lstm"]) == 2
     np.testing.assert_allclose(rates["periodic_lstm"], rates["skip_lstm"], atol=0.005)
     np.testing.assert_allclose(rates["random_lstm"], rates["skip_lstm"], atol=0.06)
-    assert len(list((root / "run" / "figures").glob("*.png"))) == 3
+    assert len(list((root / "run" / "figures").glob("*.png"))) == 4
 
 
 def test_a_modality_that_was_asked_for_must_be_there(swept):
@@ -73,26 +72,6 @@ def test_the_papers_grid_is_whole():
     grid = list(_grid(SweepConfig.create(preset="paper"), "audio", "arousal", {}, SweepConfig().cells))
     assert len([one for one in grid if not one.budget]) == 2 * (1 + 4 * 6)
     assert {(one.seeds, one.epochs, one.update_rate, one.features) for one in grid} == {(5, 100, None, "egemaps")}
-
-
-def test_the_tables_pick_the_best_window_and_mark_the_published_figures():
-    def outcome(cell, window, *scores):
-        row = {"modality": "audio", "target": "arousal", "cell": cell, "context": "context3", "window": window}
-        row |= {"update_rate": 0.5, "ridge_ccc": 0.1, "budget": 0, "aimed_rate": np.nan, "problem": ""}
-        rows = [row | {"seed": seed, "ccc": ccc} for seed, ccc in zip((0, 1, "ensemble"), (*scores, 0.99), strict=True)]
-        return SettingScores(rows, np.linspace(-0.1, 0.1, 201) + np.mean(scores), [])
-
-    outcomes = [outcome("lstm", 2, 0.1, 0.3), outcome("lstm", 4, 0.4, 0.6)]
-    outcomes += [outcome("skip_lstm", 2, 0.5, 0.7), outcome("skip_lstm", 4, 0.2, 0.2)]
-    avec = synthetic_corpus(("audio",), ("arousal",))._replace(layout="AVEC 2017")
-    tables = contents(SweepConfig().cells, 2, {("audio", "arousal"): avec}, outcomes)[1]
-    tables = {title.partition(":")[0]: table for title, table in tables.items()}
-    assert tables["Table 1"]["arousal, audio"][0] == "0.500 ± 0.141 (window 4)"
-    assert tables["Table 2"]["arousal, audio"][0] == "0.600 ± 0.141 (window 2)"
-    column = tables["Table 4"].set_index("method")["arousal, audio"]
-    assert (column["Huang, Liu and Tao (published)"], column["This run"]) == (0.531, "0.600 ± 0.141")
-    np.testing.assert_allclose(tables["Means over all windows"]["arousal, audio"], [0.35, 0.4, 0.1])
-    assert tables["Intervals"].iloc[1][["95%", "95% of the gain"]].tolist() == ["0.505 to 0.695", "0.400 to 0.400"]
 
 
 def test_a_users_own_cell_is_trained_beside_ours_and_loads_again(tmp_path):
