@@ -21,12 +21,21 @@ QUICK = {
 
 @pytest.fixture
 def corpus(write_corpus, tmp_path):
-    """Six recordings whose names give no split."""
+    """Six recordings whose names give no split, of three speakers."""
     root = write_corpus(tmp_path / "corpus")
     for folder in ("audio", "labels"):
         for number, path in enumerate(sorted((root / folder).iterdir())):
             path.rename(path.with_stem(f"P{number}"))
+    (root / "speakers.csv").write_text("id,speaker\nP0,a\nP1,a\np2,b\nP3.csv,c\nP4,b\nP5,a\n")
     return root
+
+
+@pytest.fixture(autouse=True)
+def pages(monkeypatch):
+    """Each run's report, which is not drawn."""
+    pages = []
+    monkeypatch.setattr("common.runs.lifecycle.write_report", lambda _, page: pages.append(page))
+    return pages
 
 
 def crossval(root, name, **given):
@@ -34,14 +43,13 @@ def crossval(root, name, **given):
     return results, pd.read_csv(root.parent / name / "predictions.csv")
 
 
-def test_speakers_stay_together_and_a_folds_labels_never_reach_its_predictions(corpus):
-    (corpus / "speakers.csv").write_text("id,speaker\nP0,a\nP1,a\np2,b\nP3.csv,c\nP4,b\nP5,a\n")
+def test_speakers_stay_together_and_a_folds_labels_never_reach_its_predictions(corpus, pages):
     results, predictions = crossval(corpus, "run")
     assert predictions.groupby("recording")["fold"].first().tolist() == [1, 1, 2, 1, 2, 1]
     gold = np.concatenate([pd.read_csv(path)["arousal"] for path in sorted((corpus / "labels").iterdir())])
     assert results["ccc"][0] == pytest.approx(ccc(predictions["arousal"], gold), abs=1e-5)
     assert results["ccc"][0] > 0.5
-    opening = (corpus.parent / "run" / "report.html").read_text().partition("<img")[0]
+    opening = " ".join(pages[0].answer)
     assert f"On speakers that it never saw, skip_lstm has a CCC of {results['ccc'][0]:.3f}" in opening
     assert "With only 3 speakers" in opening
     rng = np.random.default_rng(0)
@@ -54,8 +62,7 @@ def test_speakers_stay_together_and_a_folds_labels_never_reach_its_predictions(c
     assert abs(ccc(again["arousal"][second], noise)) < 0.1
 
 
-def test_shuffled_labels_score_chance(corpus, monkeypatch):
-    monkeypatch.setattr("common.runs.lifecycle.write_report", lambda *_: None)
+def test_shuffled_labels_score_chance(corpus):
     rng = np.random.default_rng(0)
     for path in sorted((corpus / "labels").iterdir()):
         table = pd.read_csv(path)
@@ -64,6 +71,7 @@ def test_shuffled_labels_score_chance(corpus, monkeypatch):
 
 
 def test_too_many_folds_or_an_unlisted_speaker_is_refused(corpus):
+    (corpus / "speakers.csv").unlink()
     with pytest.raises(UserError, match="only 6 recordings"):
         crossval(corpus, "run", folds=7)
     (corpus / "speakers.csv").write_text("id,speaker\nP0,a\n")

@@ -9,8 +9,6 @@ from skipemo import PredictConfig, SweepConfig, Tracker, TrainConfig, run_predic
 from skipemo.commands.sweep import _grid
 from skipemo.corpora import synthetic_corpus
 
-pytestmark = pytest.mark.slow
-
 SMALL = {"preset": "paper", "hidden": 8, "epochs": 4, "seeds": 2, "engine": "scan", "gate_bias": 0.0}
 
 
@@ -27,6 +25,7 @@ def swept(tmp_path_factory, write_corpus):
     return config, root, run_sweep(config)
 
 
+@pytest.mark.slow
 def test_a_sweep_scores_a_setting_as_train_does_and_keeps_its_model(swept):
     config, root, results = swept
     alone = run_training(
@@ -45,27 +44,36 @@ def test_a_sweep_scores_a_setting_as_train_does_and_keeps_its_model(swept):
         run_prediction(PredictConfig(model=root / "run", input=config.data, output=root / "out.csv"))
 
 
+@pytest.mark.slow
 def test_the_controls_update_as_often_as_the_gate(swept):
     _, root, results = swept
     rates = results.query("context == 'original' and seed == 'ensemble'").groupby("cell")["update_rate"].agg(list)
     assert len(rates["skip_lstm"]) == 2
     np.testing.assert_allclose(rates["periodic_lstm"], rates["skip_lstm"], atol=0.005)
     np.testing.assert_allclose(rates["random_lstm"], rates["skip_lstm"], atol=0.06)
+    assert pd.read_csv(root / "run" / "tables" / "paired_tests.csv")["over"].nunique() == 3  # the grid, and each rate
     assert len(list((root / "run" / "figures").glob("*.png"))) == 4
 
 
-def test_a_modality_that_was_asked_for_must_be_there(swept):
-    config, root, _ = swept
+def test_a_modality_that_was_asked_for_must_be_there(tmp_path, write_corpus):
+    given = {"data": write_corpus(tmp_path / "data"), "modality": ("audio", "visual")}
     with pytest.raises(UserError, match="visual"):
-        run_sweep(SweepConfig.create(data=config.data, workdir=root / "other", modality=("audio", "visual"), **SMALL))
+        run_sweep(SweepConfig.create(workdir=tmp_path / "run", **given, **SMALL))
 
 
-def test_a_model_that_diverges_is_named_and_the_rest_goes_on(tmp_path):
+def test_a_model_that_diverges_is_named_and_the_rest_is_compared(tmp_path, monkeypatch):
+    """The settings share one compiled program and nothing is drawn, which keeps this sweep quick."""
+    pages = []
+    monkeypatch.setattr("common.runs.lifecycle.write_report", lambda _, page: pages.append(page))
     given = {"modality": "audio", "target": "arousal", "cell": "skip_lstm", "context": "original", "budget": (0, 1e38)}
     results = run_sweep(SweepConfig.create(workdir=tmp_path, **given, **SMALL))
     assert results["ccc"].notna().tolist() == [True] * 3 + [False] * 2
     assert results["problem"][3:].tolist() == ["diverged in epoch 1"] * 2
-    assert len(pd.read_csv(tmp_path / "tables" / "problems.csv")) == 2
+    tables, answer = pages[0].tables, " ".join(pages[0].answer)
+    assert len(tables["Problems: these have no score"]) == 2
+    assert tables["Paired tests"][["method", "against", "recordings"]].values.tolist() == [["skip_lstm", "ridge", 4]]
+    assert f"skip_lstm has a CCC of {results['ccc'][:2].mean():.3f}" in answer
+    assert f"{results['ridge_ccc'][0]:.3f} for ridge" in answer
 
 
 def test_the_papers_grid_is_whole():
@@ -74,6 +82,7 @@ def test_the_papers_grid_is_whole():
     assert {(one.seeds, one.epochs, one.update_rate, one.features) for one in grid} == {(5, 100, None, "egemaps")}
 
 
+@pytest.mark.slow
 def test_a_users_own_cell_is_trained_beside_ours_and_loads_again(tmp_path):
     given = {"modality": "audio", "target": "arousal", "cell": "lstm", "context": "original", "keep_models": True}
     config = SweepConfig(workdir=tmp_path, **given, **SMALL | {"seeds": 1, "learning_rate": 0.03})
