@@ -23,7 +23,8 @@ def answer(trials: Sequence[Trial], comparisons: pd.DataFrame) -> list[str]:
     best = max([name for name in scores if name != "linear"] or scores, key=lambda name: scores[name][0])
     ua, draws = scores[best]
     line = f"{best} recognises {100 * ua:.1f}% of the clips of an average class"
-    line = with_interval(line + f" over {len(scored)} targets" * (len(scored) > 1), 100 * draws, 1)
+    pairs = "targets" if len({trial.pair.target.name for trial in scored}) == len(scored) else "pairs"
+    line = with_interval(line + f" over {len(scored)} {pairs}" * (len(scored) > 1), 100 * draws, 1)
     line += f", where chance is {100 * chance_ua(scored):.0f}%"
     line += f" and logistic regression has {100 * scores['linear'][0]:.1f}%." if best != "linear" else "."
     lines.append(line)

@@ -25,7 +25,7 @@ _SCORES = (
 )
 _PUBLISHED = "Rows marked as the paper's are from Zheng, Zheng and Zong (2021). They were not measured here."
 _VIEWS = (
-    "Training saw the target's clips, but never the labels that score it. "
+    "No method saw the labels that score it. "
     "Embeddings show a random sample of clips on the first "
     "two principal axes, by corpus and beside that by true emotion: the features before any adaptation, then scaled by "
     "each side's own statistics, then what each method's classifier reads, if it has an embedding. Embeddings and "

@@ -172,7 +172,7 @@ def _label(axes: Sequence[Axes], across: str, down: str, span: Normalize, shade:
     figure = axes[0].figure
     figure.supxlabel(across, fontsize="medium")
     figure.supylabel(down, fontsize="medium")
-    figure.colorbar(ScalarMappable(span, "Blues"), ax=axes, label=shade, location="top", aspect=30, pad=0.02)
+    figure.colorbar(ScalarMappable(span, "Blues"), ax=axes, label=shade, location="top", aspect=30, pad=0.04)
 
 
 def _class_colours(trial: Trial) -> dict[str, str]:

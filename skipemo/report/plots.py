@@ -70,14 +70,13 @@ def tracks(shown: Sequence[Line]) -> Figure:
 def ccc_by_window(grid: pd.DataFrame) -> Figure:
     """The paper's Figure 3: a panel for each modality, target and cell. Bars are one deviation over the seeds."""
     parts, cells = list(grid.groupby(["modality", "target"], sort=False)), grid["cell"].unique()
-    figure, axes = panels(len(parts) * len(cells), 2 - len(cells) % 2, 2.0, margin=0.6, sharey="row")
+    across = 1 if len(cells) % 2 else 2  # so that no row, which shares its scale, mixes two targets
+    figure, axes = panels(len(parts) * len(cells), across, 2.0, margin=0.6, sharey="row")
     windows = sorted(grid["window"][grid["context"] != "original"].unique())
     for axis, (((modality, target), panel), cell) in zip(axes, itertools.product(parts, cells), strict=True):
         for context, rows in panel[panel["cell"] == cell].groupby("context", sort=False):
-            scores, style = (
-                rows.groupby("window")["ccc"].agg(["mean", "std"]),
-                line_style(CONTEXTS.index(context), context),
-            )
+            scores = rows.groupby("window")["ccc"].agg(["mean", "std"])
+            style = line_style(CONTEXTS.index(context), context)
             if context == "original":
                 mean, deviation = scores.iloc[0]
                 spread = np.nan_to_num(deviation)
@@ -113,8 +112,8 @@ def ccc_by_update_rate(curve: pd.DataFrame) -> Figure:
     return figure
 
 
-def _label_ticks(axis: Axes, ticks: Sequence[float], rotation: int = 0) -> None:
-    axis.set_xticks(ticks, [f"{tick:g}" for tick in ticks], rotation=rotation)
+def _label_ticks(axis: Axes, ticks: Sequence[float]) -> None:
+    axis.set_xticks(ticks, [f"{tick:g}" for tick in ticks], rotation=90 if len(ticks) > 4 else 0)
     axis.set_xticks([], minor=True)
 
 
@@ -129,7 +128,7 @@ def engine_times(results: pd.DataFrame, axes_varied: Sequence[str], measure: str
             if f"{measure}_q1" in line:
                 axis.vlines(line[name], line[f"{measure}_q1"], line[f"{measure}_q3"], color=colour(index))
         axis.set(xscale="log", yscale="log", xlabel=name.replace("_", " "))
-        _label_ticks(axis, rows[name].unique(), rotation=90)
+        _label_ticks(axis, rows[name].unique())
     figure.supylabel(label, fontsize="medium")
     shared_legend(figure, axes)
     return figure
