@@ -46,7 +46,7 @@ def in_words(standings: Standings, ranked: Sequence[str], groups: str) -> str:
         if {test.first, test.second} == set(ranked[:2]) and test.groups > 1:
             gain = test.difference if test.first == name else -test.difference
             gap = f"{abs(gain):.3f} {'behind' if gain < 0 else 'ahead of'} {others[0]}"
-            text += f" Within single {groups} it is {gap} on average, which {verdict(test.holm)}."
+            text += f" Within single {groups}, {name} is {gap} on average, which {verdict(test.holm)}."
     return text
 
 

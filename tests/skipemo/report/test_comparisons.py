@@ -24,7 +24,7 @@ def test_the_answer_admits_a_loss_to_ridge_and_gives_the_raters_ceiling(tmp_path
     scored = score_tracks(recordings, tracks, [0], ("arousal",), [recording.labels for recording in recordings])
     page = with_answer(Page("", corpus.remarks(), {}, {}), corpus, scored, "lstm", "these")
     mean = (first + second) / 2
-    assert f"it is {1 - ccc(-mean, mean):.3f} behind ridge on average, which could be chance" in page.answer[0]
+    assert f"lstm is {1 - ccc(-mean, mean):.3f} behind ridge on average, which could be chance" in page.answer[0]
     assert "no test can find a difference" in page.answer[1]
     assert f"a CCC of {ccc(first, second):.3f}: the human ceiling" in page.answer[2]
     assert page.answer[2] not in page.notes

@@ -61,7 +61,7 @@ def test_cells_are_tested_over_all_windows_and_three_clean_sweeps_cost_thrice_th
     gain = 0.05 * (1 + (recordings - 1) / 50)
     assert page.answer[0] == (
         "For arousal, audio: skip_lstm has a CCC of 0.400 (95% interval 0.305 to 0.495), beside 0.350 for lstm and "
-        f"0.100 for ridge. Within single recordings it is {gain:.3f} ahead of lstm on average, "
+        f"0.100 for ridge. Within single recordings, skip_lstm is {gain:.3f} ahead of lstm on average, "
         f"which {verdict} (corrected p = {corrected})."
     )
 
