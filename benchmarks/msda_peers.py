@@ -1,16 +1,19 @@
-"""Times a train step of the paper's MSDA, with square kernels, beside PyTorch: in one process, on synthetic data.
+"""Times a train step of the paper's MSDA beside PyTorch: in one process, on synthetic data, with both kinds of kernel.
 
     python benchmarks/msda_peers.py [float32] [bfloat16]
 
-A step is 50 source and 50 target clips through 40.7 million weights: forward, backward and Adadelta. Ours is timed as
-it trains, in an epoch of 16 steps (the 800 clips of the paper's smallest corpus). PyTorch is eager, with channels_last,
-and under autocast for bfloat16; the faster of its two LSTM forms counts. The contenders take turns, so that a busy
-moment on the machine falls on all of them. Needs the extra [peers].
+A step is 50 source and 50 target clips through the whole network: forward, backward and Adadelta. Ours is timed as it
+trains, in an epoch of 16 steps (the 800 clips of the paper's smallest corpus). PyTorch is eager, with channels_last and
+huge pages, and under autocast for bfloat16; the faster of its two LSTM forms counts. The contenders take turns, so that
+a busy moment on the machine falls on all of them. Needs the extra [peers].
 """
 
+import os
 import sys
 import time
 from functools import partial
+
+os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 
 import jax
 import numpy as np
@@ -131,8 +134,9 @@ def twin_of(model, params, features, hoisted=False):
     return network
 
 
-def torch_steps(clips, precision, hoisted):
-    model, x, labels = TorchMSDA(hoisted=hoisted), torch.tensor(clips), torch.arange(50) % 4
+def torch_steps(clips, precision, square, hoisted):
+    model = TorchMSDA(hoisted=hoisted, square=square, apart=not square)
+    x, labels = torch.tensor(clips), torch.arange(50) % 4
     optimizer = torch.optim.Adadelta(model.parameters(), 0.01, rho=0.9, weight_decay=1e-5)  # foreach is slower here
 
     def run(steps):
@@ -146,7 +150,7 @@ def torch_steps(clips, precision, hoisted):
     return run
 
 
-def our_steps(clips, precision, square=True):
+def our_steps(clips, precision, square):
     kernels = {"extractor": "conv", "norm_apart": False} if square else {}
     settings = TrainConfig(preset="paper", precision=precision, **kernels)
     trainer = Trainer.of(NETWORKS["msda"], settings, classes=4)
@@ -157,13 +161,14 @@ def our_steps(clips, precision, square=True):
     return lambda steps: jax.block_until_ready(epoch((examples, Plan(np.array([50, 50]), steps, 1, 1.0))))
 
 
-def compare(precision):
+def compare(precision, square):
     clips = np.random.default_rng(0).standard_normal((100, 6, 1582), np.float32)
     contenders = {
-        "skipemo": (our_steps(clips, precision), STEPS),
-        "PyTorch, nn.LSTM": (torch_steps(clips, precision, hoisted=False), TORCH_STEPS),
-        "PyTorch, hoisted LSTM": (torch_steps(clips, precision, hoisted=True), TORCH_STEPS),
+        "skipemo": (our_steps(clips, precision, square), STEPS),
+        "PyTorch, nn.LSTM": (torch_steps(clips, precision, square, hoisted=False), TORCH_STEPS),
+        "PyTorch, hoisted LSTM": (torch_steps(clips, precision, square, hoisted=True), TORCH_STEPS),
     }
+    print("Square kernels" if square else "The preset's kernels")
     seconds = {name: [] for name in contenders}
     for run, _ in contenders.values():
         run(1)
@@ -181,4 +186,5 @@ def compare(precision):
 if __name__ == "__main__":
     print(f"jax {jax.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads")
     for precision in sys.argv[1:] or ["float32", "bfloat16"]:
-        compare(precision)
+        for square in (False, True):
+            compare(precision, square)

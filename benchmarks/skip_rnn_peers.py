@@ -1,15 +1,19 @@
 """Times the skip LSTM beside PyTorch and Flax, in one process, in float32 on the CPU, on synthetic data.
 
     python benchmarks/skip_rnn_peers.py           AVEC's size: every peer, three update rates
-    python benchmarks/skip_rnn_peers.py --grid    other sizes: ours beside torch.nn.LSTM
+    python benchmarks/skip_rnn_peers.py --grid    other sizes and cells: ours beside torch.nn
 
 Every train step does the same work: forward, dropout 0.5, a linear read-out, 1 - CCC, backward, clipping and Adam.
-The contenders take turns, so that a busy moment on the machine falls on all of them. Needs the extra [peers].
+The contenders take turns, so that a busy moment on the machine falls on all of them. PyTorch gets
+huge pages, and counts at the faster of one thread and all. Needs the extra [peers].
 """
 
+import os
 import sys
 import time
 from functools import partial
+
+os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 
 import flax.linen as nn
 import jax
@@ -17,20 +21,14 @@ import numpy as np
 import torch
 
 from common.numerics.compiling import compiled
+from common.numerics.cores import core_count
 from skipemo.commands.timing import Case, seconds_of
 from skipemo.nn.regressor import Regressor
 from skipemo.training.trainer import Knobs, Trainer
 
-GRID = [
-    {"batch": 1},
-    {"batch": 32},
-    {"hidden": 128},
-    {"hidden": 256},
-    {"hidden": 256, "batch": 32},
-    {"frames": 200},
-    {"frames": 20000},
-    {"features": 2640},
-]
+SIZES = [{}, {"batch": 32}, {"hidden": 128}, {"hidden": 256}]
+MORE_SIZES = [{"batch": 1}, {"frames": 200}, {"frames": 20000}, {"features": 2640}]
+GRID = {("lstm", 1): SIZES + MORE_SIZES, ("gru", 1): SIZES, ("lstm", 2): SIZES}  # by cell and layers
 
 
 class EagerSkipLSTM(torch.nn.Module):
@@ -60,7 +58,7 @@ class FlaxLSTM(nn.Module):
     skip: bool = False
 
     @nn.compact
-    def __call__(self, x, lengths, carry):
+    def __call__(self, x, lengths, carry, drive):
         return nn.RNN(nn.OptimizedLSTMCell(self.hidden))(x), jax.numpy.ones(x.shape[:2]), carry
 
 
@@ -91,11 +89,22 @@ def jax_calls(trainer, member, case):
     return partial(compiled(trainer.apply), member.params, batch), partial(compiled(trainer.step), member, batch)
 
 
-def compare(case, rates, all_peers, rounds):
-    contenders = {"torch.nn.LSTM": torch_calls(torch.nn.LSTM(case.features, case.hidden, batch_first=True), case)}
+def on_threads(count, call):
+    def run():
+        torch.set_num_threads(count)
+        call()
+
+    return run
+
+
+def compare(case, rates, all_peers, rounds, cell="lstm", layers=1):
+    peer = getattr(torch.nn, cell.upper())(case.features, case.hidden, layers, batch_first=True)
+    calls = torch_calls(peer, case)
+    contenders = {f"torch.nn, {n} threads": [on_threads(n, call) for call in calls] for n in {1, core_count()}}
+    peers = list(contenders)
     for rate in rates:
         at_rate = case._replace(update_rate=rate)
-        calls = jax_calls(at_rate.trainer(), at_rate.member(), at_rate)
+        calls = jax_calls(at_rate.trainer(cell, layers=layers), at_rate.member(cell, layers), at_rate)
         contenders[f"skipemo at rate {float(calls[0]()[1].mean()):.2f}"] = calls
     if all_peers:
         flax = Trainer(Regressor(FlaxLSTM(case.hidden)), case.frames)
@@ -109,13 +118,14 @@ def compare(case, rates, all_peers, rounds):
             time.sleep(0.05)  # lets the last contender's idle threads stop spinning
             for found, call in zip(times[name], calls, strict=True):
                 found.append(np.median(seconds_of(call, at_least=0.15, repeats=2)))
-    print(f"\n{case.batch} x {case.frames} frames, {case.features} features, {case.hidden} units")
+    best = np.min([np.median(times[name], axis=1) for name in peers], axis=0)
+    print(f"\n{layers} x {cell}, {case}")
     print(f"{'':26}{'inference, ms (quartiles), speed-up':40}train step")
     for name, both in times.items():
         cells = []
-        for found, reference in zip(both, times["torch.nn.LSTM"], strict=True):
+        for found, reference in zip(both, best, strict=True):
             q1, median, q3 = 1e3 * np.quantile(found, [0.25, 0.5, 0.75])
-            cells.append(f"{median:.2f} ({q1:.2f} to {q3:.2f}), {1e3 * np.median(reference) / median:.2f}x".ljust(40))
+            cells.append(f"{median:.2f} ({q1:.2f} to {q3:.2f}), {1e3 * reference / median:.2f}x".ljust(40))
         print(f"{name:26}{''.join(cells)}".rstrip(), flush=True)
 
 
@@ -123,7 +133,8 @@ if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")
     print(f"jax {jax.__version__}, torch {torch.__version__} with {torch.get_num_threads()} threads")
     if "--grid" in sys.argv:
-        for change in GRID:
-            compare(Case(**change), (1, 0.5), all_peers=False, rounds=3)
+        for (cell, layers), changes in GRID.items():
+            for change in changes:
+                compare(Case(**change), (1, 0.5), all_peers=False, rounds=3, cell=cell, layers=layers)
     else:
         compare(Case(), (1, 0.5, 0.2), all_peers=True, rounds=9)

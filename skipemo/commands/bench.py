@@ -84,7 +84,7 @@ def _time_case(
         if engine == "unrolled" and case.frames > config.longest_unrolled:
             yield row | {"note": "skipped: would compile for too long; see --longest_unrolled"}
             continue
-        if engine == "fused" and (reason := obstacle(cell, case.hidden)):
+        if engine == "fused" and (reason := obstacle(case.hidden)):
             yield row | {"note": f"skipped: {reason}"}
             continue
         key = case._replace(update_rate=0), engine, unroll  # the rate lies in the weights

@@ -29,13 +29,13 @@ class Case(NamedTuple):
         x = rng.standard_normal((self.batch, self.frames, self.features), np.float32)
         return jax.device_put(Batch(x, x[..., :1], np.full(self.batch, self.frames, np.int32)))  # type: ignore[arg-type]
 
-    def trainer(self, cell: str = "lstm", engine: str = "auto", unroll: int = 1) -> Trainer:
-        return Trainer(Regressor(SkipRNN(self.hidden, cell, engine=engine, unroll=unroll)), self.frames)
+    def trainer(self, cell: str = "lstm", engine: str = "auto", unroll: int = 1, layers: int = 1) -> Trainer:
+        return Trainer(Regressor(SkipRNN(self.hidden, cell, engine=engine, layers=layers, unroll=unroll)), self.frames)
 
-    def member(self, cell: str = "lstm") -> Member:
+    def member(self, cell: str = "lstm", layers: int = 1) -> Member:
         """A model whose gate updates on every n-th frame, with n the nearest to `1 / update_rate`."""
         knobs = Knobs(gate_bias=bias_for_period(round(1 / self.update_rate)))
-        init = compiled(self.trainer(cell).init, static_argnames="width")
+        init = compiled(self.trainer(cell, layers=layers).init, static_argnames="width")
         member = init(0, knobs, np.ones(self.batch, bool), width=self.features)
         member.params["rnn"]["gate_kernel"] *= 0
         return member

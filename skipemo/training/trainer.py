@@ -18,6 +18,7 @@ from skipemo.training.sampling import Batch, Tape, random_crops, whole_recording
 _BATCHES_OF_CROPS = 10  # in an epoch
 _AIM = 10.0  # the weight of missing the update rate
 _BIAS_SPEED = 5.0  # of a gate that reads the input, whose bias must keep up with its drive
+_WARM_UP = 100  # steps until that gate learns at full speed; before the cell has learned, its gradient is noise
 _OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
@@ -89,10 +90,11 @@ class Trainer:
     def _averager(self) -> optax.GradientTransformation:
         return optax.ema(self.averaging) if self.averaging else optax.identity()
 
-    def _slow_gate(self, tree: Any) -> Any:
-        speeds = {"gate_kernel": self.gate_speed}
+    def _slow_gate(self, tree: Any, steps: Int[ArrayLike, ""] = _WARM_UP) -> Any:
+        speeds: dict[str, Any] = {"gate_kernel": self.gate_speed}
         if self.model.reads_input:  # and not the state, which grows past what crops show, and takes the rate with it
-            speeds = {"gate_kernel": 0.0, "drive_kernel": self.gate_speed, "gate_bias": _BIAS_SPEED}
+            warm = jnp.minimum(1, steps / _WARM_UP) ** 2
+            speeds = {"gate_kernel": 0.0, "drive_kernel": warm * self.gate_speed, "gate_bias": warm * _BIAS_SPEED}
         return jax.tree_util.tree_map_with_path(lambda path, a: speeds.get(path[-1].key, 1) * a, tree)
 
     def apply(
@@ -142,7 +144,8 @@ class Trainer:
         gradients, info = jax.grad(self.objective, has_aux=True)(member.params, batch, member.knobs, noise_key)
         directions, optimizer = _OPTIMIZER.update(gradients, member.optimizer)
         rate = member.knobs.learning_rate
-        params = jax.tree.map(lambda p, d: p - rate * d, member.params, self._slow_gate(directions))
+        directions = self._slow_gate(directions, optax.tree.get(optimizer, "count"))
+        params = jax.tree.map(lambda p, d: p - rate * d, member.params, directions)
         average, averager = self._averager.update(params, member.averager)
         knobs = member.knobs._replace(price=member.knobs.price + member.knobs.steering * info.miss)
         return Member(params, average, optimizer, averager, key, knobs, member.allowed, member.shifts), info

@@ -58,9 +58,9 @@ def test_the_tracker_predicts_with_the_average(monkeypatch):
     jax.tree.map(np.testing.assert_array_equal, params, trained[0].member.average)
 
 
-def test_the_gate_reads_the_input_alone_and_learns_at_a_tenth_of_the_rate(steps):
+def test_the_gate_reads_the_input_alone_and_warms_up_to_a_tenth_of_the_rate(steps):
     assert not steps[0].params["drive_kernel"].any() and not steps[-1].params["rnn"]["gate_kernel"].any()
-    assert np.abs(steps[1].params["drive_kernel"]).max() == pytest.approx(3e-4, rel=0.01)
+    assert np.abs(steps[1].params["drive_kernel"]).max() == pytest.approx(3e-4 / 100**2, rel=0.01)
 
 
 def test_the_price_of_an_update_follows_the_miss(begun):

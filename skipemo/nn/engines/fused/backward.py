@@ -48,14 +48,14 @@ def _scalars(valid: Array, p: Array, logit: Array, to_u: Array) -> _Scalars:
 def _kernel(cell: Cell, machine: Machine, shared: tuple[Ref, Ref], own: tuple, results: tuple) -> None:
     kernels, gate_kernel, blocks = machine.hold(shared[0]), machine.read(shared[1]), len(cell.gate_biases)
 
-    def gathered(flow: _Flow, updated: bool) -> tuple[LayerState, Array]:
+    def gathered(flow: _Flow, updated: bool) -> tuple[list[Array], Array]:
         """The whole gradient at the state and at `p`."""
         board, (*to_others, to_h) = machine.board.at[flow.side], flow.to_state
         to_p = flow.to_p + jnp.where(flow.valid > 0, machine.total(board.at[0]), 0)  # straight through, from u to p
         if updated:
             terms = (kernel * machine.in_every_row(board.at[1 + block]) for block, kernel in enumerate(kernels()))
             to_h += reduce(jnp.add, terms).sum(1)
-        return (*to_others, to_h), to_p
+        return [*to_others, to_h], to_p
 
     def frame(inputs: Any, outputs: Any, flow: _Flow, later_updated: bool) -> _Flow:
         (states, products, to_output, scalars), (to_products, to_logits) = inputs, outputs
@@ -66,7 +66,7 @@ def _kernel(cell: Cell, machine: Machine, shared: tuple[Ref, Ref], own: tuple, r
 
         after, pull = jax.vjp(moved, jnp.full_like(state[0], s.u), state, machine.read_all(products))
         to_after, to_p = gathered(flow, later_updated)
-        to_after, to_logit = list(to_after), to_p * s.p_by_logit
+        to_logit = to_p * s.p_by_logit
         to_after[-1] += machine.read(to_output)
         to_after[0] += to_logit * gate_kernel
         to_u, to_state, to_joined = pull(tuple(to_after))
