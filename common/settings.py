@@ -74,8 +74,9 @@ class Settings(metaclass=_FromPreset):
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if is_list(field):  # a list or one value will do, and a repeat counts once
-                items = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
+            if is_list(field):  # a list, one value or a flag's text will do, and a repeat counts once
+                value = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+                items = value if isinstance(value, Collection) else [value]
                 value = tuple(dict.fromkeys(_checked(field, item) for item in items))
             elif value is not None or type(None) not in typing.get_args(field.type):
                 value = _checked(field, value)

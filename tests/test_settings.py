@@ -78,3 +78,8 @@ def test_a_setting_of_fit_changes_the_model_or_what_trains_it_or_is_named_as_unu
         assert changed.built() != FitSettings().built()
     else:
         assert not np.array_equal(arrays(**{field.name: value}), arrays())
+
+
+def test_text_is_split_at_commas_as_a_flag_is():
+    config = msda.MatrixConfig(corpora="a, b", method="tca,dann")
+    assert (config.corpora, config.method) == (("a", "b"), ("tca", "dann"))
