@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from common.errors import UserError
+from common.features.feature_set import FeatureSet
 from common.numerics.scaling import Scaler
 from common.runs import folder as runs
 from skipemo.corpora.arrays import as_frames
@@ -57,6 +58,15 @@ class Tracker:
     def modalities(self) -> tuple[Modality, ...]:
         return tuple(Modality(**item | {"columns": tuple(item["columns"])}) for item in self.record["modalities"])
 
+    @property
+    def follows_audio(self) -> bool:
+        """Whether all that it reads is windows of past audio."""
+        return self.frontend.live and [modality.columns for modality in self.modalities] == [()]
+
+    def feature_set(self, of: Callable[[str], FeatureSet], features: str | None = None) -> FeatureSet:
+        """`of` the features that it was trained on. `features` says where their weights are, if they have moved."""
+        return of(features or self.record["settings"]["features"]).checked_against(self.record["pretrained_weights"])
+
     def predict(self, features: Float[ArrayLike, "frames features"], warn: bool = True) -> Track:
         """Tracks one recording from its raw features, one row for each `clock.period`. Warns of a `problem`."""
         frontend, x = self.frontend, as_frames(features, "features", len(self.frontend.scaler.mean))
@@ -83,6 +93,7 @@ class Tracker:
             "labels": np.array([frontend.label_mean, frontend.label_deviation]),
             "label_range": frontend.label_range,
             "view": np.array([CONTEXTS.index(view.context), view.window, view.delay]),
+            "live": np.array([frontend.hop, view.centre]) if frontend.live else None,
             "axes": frontend.axes,
             "centring": frontend.centring and frontend.centring.probe,
             "linear": frontend.linear
@@ -110,13 +121,16 @@ class Tracker:
         (context, window, delay), (mean, deviation) = arrays["view"].tolist(), arrays["labels"]
         centring = Centring(arrays["centring"]) if "centring" in arrays else None
         linear = Linear(arrays["linear"]["weights"], float(arrays["linear"]["share"])) if "linear" in arrays else None
+        hop, centre = map(int, arrays.get("live", (1, bool(centring))))
         frontend = Frontend(
             *(Scaler(**arrays["scaler"]), arrays.get("axes"), mean, deviation, arrays.get("label_range")),
             *(record["clock"]["period"], saved["interpolate"]),
-            View(CONTEXTS[context], window, delay, bool(centring)),
+            View(CONTEXTS[context], window, delay, bool(centre)),
             centring,
             settings.pooled_steps,
             linear,
+            hop,
+            "live" in arrays,
         )
         params = [arrays["params"][str(i)] for i in range(len(arrays["params"]))]
         seeds = list(map(int, arrays.get("seeds", [settings.seed] * len(params))))  # older folders share one plan

@@ -6,6 +6,7 @@ from common.errors import UserError
 from common.features import opensmile
 from common.features.feature_set import WHOLE, FeatureSet
 from common.features.spans import SEGMENTS, Segments
+from common.features.windows import sliding
 lazy from common.features.speech import speech_of
 lazy from common.features.whisper import Whisper
 
@@ -24,9 +25,16 @@ def clip_feature_set(name: str, segments: Segments = SEGMENTS) -> FeatureSet:
     )
 
 
-def frame_feature_set(name: str) -> FeatureSet:
-    """Features of every 100 ms: `[frames, features]`."""
+def frame_feature_set(name: str, live: bool = False) -> FeatureSet:
+    """Features of every 100 ms: `[frames, features]`. With `live`, they hear no later audio."""
+    if live:
+        return sliding(window_feature_set(name))
     return opensmile.egemaps() if name == "egemaps" else Whisper(_known(name, "egemaps")).frames()
+
+
+def window_feature_set(name: str) -> FeatureSet:
+    """Features of one window of a live feed: `[features]`."""
+    return opensmile.egemaps_of_window() if name == "egemaps" else Whisper(_known(name, "egemaps")).window()
 
 
 def _known(name: str, other: str) -> str:

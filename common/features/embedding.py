@@ -11,10 +11,8 @@ from numpy.typing import ArrayLike
 from common.errors import UserError
 from common.features import clip_feature_set
 from common.features.feature_set import FeatureSet
-from common.io.audio import RATE, Samples, as_mono, read_audio
+from common.io.audio import MOST_CHANNELS, RATE, Samples, as_mono, checked_rate, read_audio
 from common.io.decoding import as_float
-
-_MOST_CHANNELS = 64
 
 
 def embed(
@@ -47,12 +45,11 @@ def _loaded(features: str, _relative_to: Path) -> FeatureSet:
 
 
 def _from_memory(array: np.ndarray, rate: int | None) -> Samples:
-    if not isinstance(rate, int | float | np.number) or not 1000 <= rate <= 1e6:
-        raise UserError(f"Samples need their rate in Hz, such as rate=16000, not rate={rate}.")
+    rate = checked_rate(rate)
     channels = (
         array[:, None] if array.ndim == 1 else array.T if array.ndim == 2 and len(array) < len(array.T) else array
     )
-    if channels.ndim != 2 or not channels.size or channels.shape[1] > _MOST_CHANNELS:
+    if channels.ndim != 2 or not channels.size or channels.shape[1] > MOST_CHANNELS:
         raise UserError(
             f"The samples have the shape {array.shape}. Give one clip, as [samples] or [samples, channels]."
         )

@@ -61,6 +61,16 @@ def egemaps(seconds: float = 4.0, frames_per_pass: int = 6000) -> FeatureSet:
     )
 
 
+def egemaps_of_window() -> FeatureSet:
+    """The 88 eGeMAPS functionals of a short clip."""
+    settings, smile = {"opensmile": _installed_version(), "window": True}, _smile("eGeMAPSv02")
+
+    def compute(clips: list[np.ndarray]) -> list[np.ndarray]:
+        return [smile(_within_int16(clip), RATE).ravel() for clip in clips]
+
+    return FeatureSet("egemaps", settings, compute, values=lambda _: 88)
+
+
 def _installed_version() -> str:
     try:
         return version("opensmile")

@@ -1,26 +1,26 @@
 """Any audio as 16 kHz mono."""
 
-import itertools
 import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
 from jaxtyping import Float
 
 from common.errors import UserError
-from common.io.decoding import Channels, decoded
+from common.io.decoding import Channels, as_float, decoded
 
 RATE = 16_000
 _EXPORTS = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au", ".sph", ".w64", ".rf64")
 _FROM_PHONES = (".m4a", ".aac", ".amr", ".caf", ".wma", ".3ga", ".weba", ".mka")
 _VIDEOS = (".webm", ".mp4", ".m4v", ".mov", ".mkv", ".3gp", ".3gpp", ".3g2", ".avi", ".wmv", ".ogv")
 AUDIO_SUFFIXES = _EXPORTS + _FROM_PHONES + _VIDEOS
-SHORTEST_SECONDS = 0.1
+SHORTEST_SECONDS, MOST_CHANNELS = 0.1, 64
+_OVERLOAD = 8  # times full scale; a lossy codec overshoots by far less
 _END_SLACK = 0.5  # seconds by which an annotated end may pass the file's
 _DEAD = 1e-3  # of the loudest channel's power
 _INVERTED = -0.5  # correlation; two microphones in one room stay above it
@@ -109,6 +109,44 @@ def cut_each(path: Path, excerpts: Sequence[Excerpt]) -> Iterator[Samples | User
         )
 
 
+class Resampler:
+    """To `RATE`, a block at a time. How the blocks are cut changes no sample, and their rate may change midway."""
+
+    def __init__(self) -> None:
+        self._rate = RATE
+        self._stream: soxr.ResampleStream | None = None
+
+    def feed(self, samples: Samples, rate: int) -> Samples:
+        if rate != self._rate:
+            rest = self.flush()
+            self._rate, self._stream = rate, None if rate == RATE else soxr.ResampleStream(rate, RATE, 1)
+            return np.concatenate([rest, self.feed(samples, rate)])
+        return self._stream.resample_chunk(samples) if self._stream else samples
+
+    def flush(self) -> Samples:
+        """What the filter still holds at the end."""
+        stream, self._stream, self._rate, nothing = self._stream, None, RATE, np.empty(0, np.float32)
+        return stream.resample_chunk(nothing, last=True) if stream else nothing
+
+
+def checked_rate(rate: Any) -> int:
+    if not isinstance(rate, int | float | np.number) or not 1000 <= rate <= 1e6:
+        raise UserError(f"Samples need their rate in Hz, such as rate=16000, not rate={rate}.")
+    return round(float(rate))
+
+
+def live_mono(block: np.ndarray) -> Samples:
+    """The mean of the channels. One block cannot show a stream's scale, so that has to be the usual one."""
+    if block.ndim not in (1, 2) or (block.ndim == 2 and not 0 < block.shape[1] <= MOST_CHANNELS):
+        raise UserError(f"The samples have the shape {block.shape}. Give [samples] or [samples, channels].")
+    known = block.dtype.kind == "f" or block.dtype in ("i2", "i4", "u1")
+    if not known or not (np.abs(floats := as_float(block)) < _OVERLOAD).all():
+        raise UserError(
+            f"These {block.dtype} samples are not finite, or on an unknown scale. Give floats within [-1, 1], or int16."
+        )
+    return floats.mean(axis=1) if floats.ndim == 2 else floats
+
+
 class _Mixer:
     """Takes the channels' mean, unless the whole recording shows that one is inverted or dead."""
 
@@ -132,14 +170,9 @@ class _Mixer:
         return result
 
     def mixed(self) -> Iterator[Samples]:
-        for rate, blocks in itertools.groupby(self._blocks(), lambda block: block[0]):
-            parts = (self._mix(rate, block) for _, block in blocks)
-            if rate == RATE:
-                yield from parts
-            else:
-                resampler = soxr.ResampleStream(rate, RATE, 1)
-                yield from map(resampler.resample_chunk, parts)
-                yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+        resampler = Resampler()
+        yield from (resampler.feed(self._mix(rate, block), rate) for rate, block in self._blocks())
+        yield resampler.flush()
 
     def scaled(self, samples: Samples) -> Samples:
         """Float files may hold any scale, such as that of 16-bit integers, which clipping would destroy."""

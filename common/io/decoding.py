@@ -1,9 +1,11 @@
 """The sound of an audio or video file as it is stored, from FFmpeg."""
 
+import io
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -62,6 +64,20 @@ def decoded(path: Path) -> Iterator[tuple[int, Channels]]:
                 yield rate, as_float(np.concatenate(held))
 
 
+def piped(pipe: io.BufferedIOBase) -> Iterator[tuple[int, Channels]]:
+    """Blocks with their rates, each as soon as it has arrived. A live stream stops anywhere, so no end is a fault."""
+    arrived = SimpleNamespace(read=pipe.read1)  # `read` would wait until FFmpeg's whole buffer is full
+    try:
+        with av.open(arrived, "r", container_options=_ONE_FILE | {"probesize": "32"}) as container:
+            for frame in container.decode(_sound_track(container, "Standard input")):
+                yield frame.sample_rate, as_float(_channels(frame))
+    except av.FFmpegError as error:
+        raise UserError(
+            f"Standard input cannot be read as audio ({error.strerror}). Send WAV with its header, as arecord and "
+            "`ffmpeg -i SOURCE -f wav -` do."
+        ) from None
+
+
 def as_float(samples: np.ndarray) -> np.ndarray:
     """An integer type's whole range becomes [-1, 1)."""
     result = samples.astype(np.float32, order="C")
@@ -89,6 +105,10 @@ def opened_file(path: Path) -> Iterator[tuple[BinaryIO, int]]:
         raise UserError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
 
 
+def _channels(frame: av.AudioFrame) -> np.ndarray:
+    return frame.to_ndarray().T if frame.format.is_planar else frame.to_ndarray().reshape(frame.samples, -1)
+
+
 def _form(part: tuple[int, np.ndarray]) -> tuple[int, int, np.dtype]:
     return part[0], part[1].shape[1], part[1].dtype  # any may change midway, as in joined MP3s
 
@@ -106,8 +126,7 @@ def _parts(path: Path, source: _Source) -> Iterator[tuple[int, np.ndarray]]:
         if junk > (2 + seconds / 2 if kind == "mp3" else kind == "flac" and bool(source.seconds)):
             raise _cut_short(path)
         for frame in frames:
-            rate, array = frame.sample_rate, frame.to_ndarray()
-            array = array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
+            rate, array = frame.sample_rate, _channels(frame)
             if (gap := (frame.time or 0) - origin - seconds) > _GAP_SECONDS:
                 seconds = _within_limit(path, seconds + gap)
                 for left in range(round(gap * rate), 0, -rate):
@@ -140,14 +159,19 @@ def _opened(path: Path) -> Iterator[_Source]:
         # Searching a WAV's samples for another codec would take most of a short clip's time.
         options = _ONE_FILE | ({"probesize": "32"} if head[8:12] == b"WAVE" else {})
         with av.open(file, "r", container_options=options) as container:
-            if not isinstance(stream := container.streams.best("audio"), av.AudioStream):
-                lack = "no sound track" + " that can be decoded" * bool(container.streams.audio)
-                raise UserError(f"{path} has {lack}. Export it with its sound, or remove it.")
+            stream = _sound_track(container, path)
             # FFmpeg guesses these from the bit rate, as it does for an MP3 that its header does not account for.
             kind, unstated = container.format.name, size * _WHOLE > (stated or 0)
             guessed = stated == 0 or kind in ("aac", "amr", "asf") or (kind == "mp3" and unstated)
             seconds = 0 if guessed else float((stream.duration or 0) * (stream.time_base or 0))
             yield _Source(file, size, container, stream, stated or 0, _within_limit(path, seconds))
+
+
+def _sound_track(container: av.container.InputContainer, name: Path | str) -> av.AudioStream:
+    if not isinstance(stream := container.streams.best("audio"), av.AudioStream):
+        lack = "no sound track" + " that can be decoded" * bool(container.streams.audio)
+        raise UserError(f"{name} has {lack}. Export it with its sound, or remove it.")
+    return stream
 
 
 def _origin(source: _Source) -> float:

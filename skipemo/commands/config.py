@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from common.errors import UserError
-from common.settings import Settings, listed, place, setting
+from common.settings import Settings, as_flags, listed, place, setting
 from skipemo.evaluation.settings import SearchSettings
 from skipemo.inputs import CONTEXTS
 from skipemo.nn.names import CELL_NAMES, CONTROLS, NARROWEST_DROPPED, gate_of
@@ -31,6 +31,8 @@ _PAPER = {
     "crop": 0,
     "batch_size": 3,
 }
+_CAUSAL = {"context": "original", "interpolate": False}
+_LIVE = _CAUSAL | {"delay": 0.0, "linear": 0.0, "gate_reads": "state", "pool": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ class Files(Settings):
 class Recipe(Settings):
     """The preset, and how a recording's frames meet the model's steps."""
 
-    preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
+    preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper", "live"))
     pca: float | None = setting(None, "The share of variance that PCA keeps; 1 for no PCA.", low=0.01, high=1)
     interpolate: bool = setting(True, "Join the predictions of blocks by lines, not steps.")
 
@@ -89,7 +91,8 @@ class FitConfig(TrainingSettings, SearchSettings, Recipe, Task):
     cell: str = setting(CellSettings.cell, "The recurrent cell.", choices=CELL_NAMES)
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "paper": _PAPER | {"context": "original", "window": 8, "update_rate": None}
+        "paper": _PAPER | {"context": "original", "window": 8, "update_rate": None},
+        "live": _LIVE,
     }
 
     def __post_init__(self) -> None:
@@ -98,6 +101,9 @@ class FitConfig(TrainingSettings, SearchSettings, Recipe, Task):
             raise UserError(
                 f"--cell={self.cell} has no gate to learn a rate. Set --update_rate, or sweep's --controls."
             )
+        ahead = {name: value for name, value in self.departures().items() if name in _CAUSAL}
+        if self.live and (ahead := ahead | ({"delay": self.delay} if self.delay is None or self.delay < 0 else {})):
+            raise UserError(f"{as_flags(ahead)} would look ahead, which --preset=live never does. Leave one out.")
         for flag, names in (("modality", self.modalities), ("target", self.targets)):
             if "" in names or len({name.casefold() for name in names}) < len(names):
                 raise UserError(f"--{flag}={getattr(self, flag)} must be one name, or different names joined by +.")
@@ -119,6 +125,10 @@ class FitConfig(TrainingSettings, SearchSettings, Recipe, Task):
         width = frontend.width if frontend else stacked * sum(modality.width for modality in corpus.modalities)
         stepwise = ["interpolate"] if frontend and frontend.stride == 1 else []
         return self.knowing([*self.idle, *corpus.idle, *["input_dropout"] * (width < NARROWEST_DROPPED), *stepwise])
+
+    @property
+    def live(self) -> bool:
+        return self.preset == "live"
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -150,6 +160,7 @@ class CrossvalConfig(TrainConfig):
 class SweepConfig(LearningSettings, SearchSettings, Recipe, Files):
     """Every modality, target, cell, context and window is trained, at the first budget or update rate."""
 
+    preset: str = setting("default", "The recipe. Other flags override it.", choices=("default", "paper"))
     modality: tuple[str, ...] = setting((), "Folders of features or audio. If unset: audio and visual, if there.")
     target: tuple[str, ...] = setting((), "Label columns. If unset: arousal and valence, if there.")
     cell: tuple[str, ...] = listed(
@@ -181,8 +192,10 @@ class SweepConfig(LearningSettings, SearchSettings, Recipe, Files):
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(Settings):
     model: str | None = place(None, "A run folder written by train.")
-    input: str | None = place(None, "A feature table, an audio file, a folder of them, or a corpus.")
-    output: str = place("predictions.csv", "The file to write: .csv, or .html for a page.")
+    input: str | None = place(
+        None, "A feature table, an audio file, a folder of them, a corpus, or - for a live stream."
+    )
+    output: str | None = place(None, "The file to write: .csv, or .html. If unset, predictions.csv; a stream has none.")
     features: str | None = setting(None, "Where the run's Whisper weights are now, if they have moved.")
     frame_rate: float | None = setting(None, "Video frames a second, for OpenFace tables with wrong times.", low=0.01)
 

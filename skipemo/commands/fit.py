@@ -10,6 +10,8 @@ import pandas as pd
 from jaxtyping import ArrayLike, Float
 
 from common.errors import UserError
+from common.features.spans import FRAME_SECONDS
+from common.features.windows import HOP_FRAMES
 from common.io.messages import progress, say
 from common.runs import folder as runs
 from common.training.checkpoints import Checkpoints
@@ -84,6 +86,9 @@ def prepare(
     features, labels = [r.features for r in corpus.train], [r.frame_labels(period) for r in corpus.train]
     blocks = [Block(m.folder, m.width, config.pca_variance(m.name)) for m in corpus.modalities]
     frontend = fit_frontend(features, labels, period, blocks, config.interpolate)._replace(pool=settings.pooled_steps)
+    if config.live:  # audio has a step for each window
+        heard = not all(modality.columns for modality in corpus.modalities)
+        frontend = frontend._replace(live=True, hop=max(round(HOP_FRAMES * FRAME_SECONDS / period), 1) if heard else 1)
     model = build_model(settings, len(config.targets), cell)
     choice = search(config.part(SearchSettings), settings, model, frontend, corpus, advance, checkpoints)
     frontend = frontend.with_view(choice.view, features, labels)

@@ -52,9 +52,8 @@ def run_training(config: TrainConfig) -> pd.DataFrame:
 
 def load_corpus(config: TrainConfig, split: bool = True) -> Corpus:
     if config.data:
-        corpus = read_corpus(
-            config.data, config.modalities, config.targets, config.features, config.frame_rate, config.raters, split
-        )
+        how = config.features, config.frame_rate, config.raters, split, config.live
+        corpus = read_corpus(config.data, config.modalities, config.targets, *how)
     else:
         corpus = synthetic_corpus(config.modalities, config.targets)
     say(f"Read {config.target} of {corpus_name(config)}: {corpus.summary()}")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from common.errors import UserError
 from common.io.tables.lines import MOST_CELLS, MOST_ROWS
@@ -28,6 +29,17 @@ def _phase_of(labels: Series, period: float) -> float:
     return round(phase, 6) if phase > _SLACK * period else 0.0
 
 
+def frames_of(times: Float[np.ndarray, "*rows"], step: float, clock: Clock) -> Int[np.ndarray, "*rows"]:
+    """The frame that each row falls in, where rows come every `step` seconds."""
+    # At the labels' own rate, a row belongs to its label even if its time was rounded down.
+    slack = 0.25 if abs(round(step / clock.period, 9) - 1) < 0.25 else _SLACK
+    return np.floor((times - clock.phase) / clock.period + slack).astype(np.int64)
+
+
+def times_of(frames: Int[np.ndarray, "*frames"], clock: Clock) -> Float[np.ndarray, "*frames"]:
+    return np.round(clock.phase + frames * clock.period, 6)
+
+
 def on_clock(features: Series, labels: Series | None, clock: Clock) -> Series:
     """Averages faster features over each frame, which starts at a label's time if there are labels.
 
@@ -36,13 +48,11 @@ def on_clock(features: Series, labels: Series | None, clock: Clock) -> Series:
     if labels is not None:
         _check_overlap(features, labels, clock.period)
         clock = clock._replace(phase=_phase_of(labels, clock.period))
-    step = np.median(np.diff(features.times)) if len(features.times) > 1 else 0.0
-    # At the labels' own rate, a row belongs to its label even if its time was rounded down.
-    slack = 0.25 if abs(step / clock.period - 1) < 0.25 else _SLACK
-    frame_of_row = np.floor((features.times - clock.phase) / clock.period + slack).astype(np.int64)
+    step = float(np.median(np.diff(features.times))) if len(features.times) > 1 else 0.0
+    frame_of_row = frames_of(features.times, step, clock)
     _check_size(features, frame_of_row[-1] - frame_of_row[0] + 1, features.values.shape[1], clock.period)
     frames = np.arange(frame_of_row[0], frame_of_row[-1] + 1)
-    times, values = np.round(clock.phase + frames * clock.period, 6), features.values.astype(np.float32, copy=False)
+    times, values = times_of(frames, clock), features.values.astype(np.float32, copy=False)
     if np.array_equal(frames, frame_of_row):
         return features._replace(times=times, values=values)
     last_rows = np.searchsorted(frame_of_row, frames, side="right") - 1

@@ -30,10 +30,12 @@ def read_corpus(
     frame_rate: float | None = None,
     raters: str = "mean",
     split: bool = True,
+    live: bool = False,
 ) -> Corpus:
     """Fuses the `modalities` on the labels' clock. Unusable training and test recordings are left out by name.
 
-    `raters` is "mean" or "ewe". Without `split`, every labelled recording is for training.
+    `raters` is "mean" or "ewe". Without `split`, every labelled recording is for training. With `live`, the features
+    of audio hear only the past.
     """
     if raters not in ("mean", "ewe"):
         raise UserError(f"--raters={raters} is not known. Choose mean or ewe.")
@@ -81,7 +83,7 @@ def read_corpus(
             if score == score
         ]
 
-    feature_set, found = cache(partial(frame_feature_set, features)), []
+    feature_set, found = cache(partial(frame_feature_set, features, live)), []
     parts: dict[str, list[Series]] = {key: [] for key in roll.in_use()}
     for name, folder, paths in zip(modalities, folders, feature_paths, strict=True):
         read = read_features({key: paths[key] for key in roll.in_use()}, labels, feature_set, clock, frame_rate)

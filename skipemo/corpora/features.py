@@ -17,6 +17,7 @@ from skipemo.corpora.clock import on_clock
 from skipemo.corpora.openface import is_openface, read_openface, unused_by_openface
 from skipemo.corpora.recording import Clock, Series
 from skipemo.corpora.series import as_series, read_rows, timed_header, value_columns, without_prose
+lazy from common.features.speech import with_speech
 
 
 def read_feature_table(path: Path, frame_rate: float | None = None) -> Series:
@@ -41,7 +42,7 @@ def read_features(
 ) -> dict[str, Series | UserError]:
     """Each recording's frames, or the reason why it has none. `feature_set` is only made if there is audio."""
     audio = [path for path in paths.values() if is_audio(path)]
-    extracted = dict(zip(audio, extract(feature_set(), audio), strict=True)) if audio else {}
+    extracted = dict(zip(audio, extract(with_speech(feature_set()), audio), strict=True)) if audio else {}
 
     def one(key: str) -> Series | UserError:
         path = paths[key]
@@ -50,7 +51,8 @@ def read_features(
         try:
             if values is None:
                 return on_clock(read_feature_table(path, frame_rate), labels.get(key), clock)
-            return on_clock(Series(path, np.arange(len(values)) * FRAME_SECONDS, values, ()), labels.get(key), clock)
+            heard = Series(path, np.arange(len(values)) * FRAME_SECONDS, values[:, :-1], (), speech=values[:, -1] > 0)
+            return on_clock(heard, labels.get(key), clock)
         except UserError as error:
             return error.with_traceback(None)  # which would keep the table in memory
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from common.errors import UserError
 from common.features.feature_set import FeatureSet
 from common.io.audio import AUDIO_SUFFIXES
@@ -23,8 +25,8 @@ def read_inputs(
     feature_set: Callable[[], FeatureSet],
     clock: Clock,
     frame_rate: float | None = None,
-) -> tuple[list[Recording | Unusable], dict[str, Path]]:
-    """One item for each recording, and their audio by name. Readable labels give the predictions their times."""
+) -> tuple[list[Recording | Unusable], dict[str, np.ndarray]]:
+    """One item for each recording, and by name the `speech` of audio. Readable labels give predictions their times."""
     corpus = recognise(path) if path.is_dir() else None
     root, layout = corpus or (path, GENERIC)
     needs_folder = corpus is not None or len(modalities) > 1
@@ -42,6 +44,12 @@ def read_inputs(
             say(line)
     if frame_rate and not any(series.retimed for series in _series(read)):
         say("Not used, as no input is OpenFace's table with frame numbers: --frame_rate")
+    speech = {
+        names[key]: series.speech
+        for own in read
+        for key, series in own.items()
+        if isinstance(series, Series) and series.speech is not None
+    }
 
     def one(key: str) -> Recording | Unusable:
         try:
@@ -55,8 +63,19 @@ def read_inputs(
         except UserError as error:
             return Unusable(names[key], str(error))
 
-    audio_files = {names[key_of(name)]: file for _, files in named for name, file in files.items() if is_audio(file)}
-    return [one(key) for key in names], audio_files
+    return [one(key) for key in names], speech
+
+
+def loose_audio(path: Path, modality: Modality, target: str) -> dict[str, Path]:
+    """By name, the files of an input that is audio alone. A corpus has none, as its labels set its clocks."""
+    if path.is_dir() and recognise(path):
+        return {}
+    folder, files = _files_of(path, GENERIC, modality, target, needs_folder=False)
+    if not all(map(is_audio, files.values())):
+        return {}
+    for line in unused_in(folder, files.values(), ()):
+        say(line)
+    return files
 
 
 def _series(read: Sequence[Mapping[str, Series | UserError]]) -> list[Series]:

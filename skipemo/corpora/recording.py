@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from common.errors import UserError
 
@@ -24,6 +24,7 @@ class Series(NamedTuple):
     unused: tuple[str, ...] = ()  # the file's other columns
     retimed: bool = False  # by a frame rate that was given
     agreement: Float[np.ndarray, "columns 6"] | None = None  # of raters: the moments of each against the others
+    speech: Bool[np.ndarray, " tenths"] | None = None  # of audio: which tenths of a second are spoken
 
 
 class Clock(NamedTuple):

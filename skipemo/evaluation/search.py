@@ -104,7 +104,7 @@ def search(
         return Choice(best, given.epochs, pd.DataFrame(), linear=given.linear or 0.0)
     pieces = _at_least(FOLDS, corpus.train)
     folds = cache(partial(make_folds, frontend, pieces, training.seed))
-    shortest_window = min(value["window"] for value in options["window"])
+    shortest_window = max(min(value["window"] for value in options["window"]), frontend.hop)
     room = sum(len(piece.times) // shortest_window + 1 for piece in pieces)
 
     def trial(view: View, rival: Curve) -> Curve:
@@ -161,6 +161,7 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
 
     The folds still share one copy of the inputs, fully centred. Each puts back what its probe would have left.
     """
+    centre &= not frontend.live  # a running mean has no probe
     frames, period = [frontend.frames(r.features) for r in recordings if centre], frontend.period
     labels, folds = [r.frame_labels(period) for r in recordings], []
     for fold in range(FOLDS):

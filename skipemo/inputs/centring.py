@@ -1,7 +1,7 @@
 """Removes a recording's mean, which is mostly the voice, without removing a mood that lasts the whole recording."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -30,6 +30,32 @@ class Centring(NamedTuple):
 
     def __call__(self, x: Frames, period: float) -> Frames:
         return x - self.strength(x, period) * x.mean(axis=0)
+
+
+class RunningMean(NamedTuple):
+    """Centring that never looks ahead: the mean of the earlier steps, in which a skipped step repeats the last read.
+
+    It starts at the training mean, 0, as if `count` steps of that had been heard. At infinity it stays there.
+    """
+
+    mean: Float[Any, " width"]
+    held: Float[Any, " width"]
+    count: Float[Any, ""]
+
+    @classmethod
+    def start(cls, width: int, count: float) -> Self:
+        return cls(np.zeros(width, np.float32), np.zeros(width, np.float32), np.float32(count))
+
+    def after(self, x: Float[Any, " width"], read: Float[Any, ""]) -> RunningMean:
+        held = read * x + (1 - read) * self.held
+        return RunningMean(self.mean + (held - self.mean) / (self.count + 1), held, self.count + 1)
+
+    def centred(self, steps: Frames) -> Frames:
+        """As if every step were read. Training takes this, since its crops leave out what the gate did before them."""
+        centred, past = np.empty_like(steps), self
+        for row, x in zip(centred, steps, strict=True):
+            row[:], past = x - past.mean, past.after(x, 1)
+        return centred
 
 
 def fit_centring(

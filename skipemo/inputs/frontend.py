@@ -9,11 +9,12 @@ from scipy.linalg import block_diag
 
 from common.errors import UserError
 from common.numerics.scaling import Scaler, fit_scaler, principal_axes
-from skipemo.inputs.centring import Centring, fit_centring, smoothing_steps
+from skipemo.inputs.centring import Centring, RunningMean, fit_centring, smoothing_steps
 from skipemo.inputs.context import apply_context, frames_per_step, trailing_mean
 
 Features = Float[np.ndarray, "frames features"]
 Labels = Float[np.ndarray, "frames targets"]  # NaN where there is none
+_PRIOR_SECONDS = 30.0  # for which the training mean counts in a running mean, so that a first mood is not the voice
 
 
 class Block(NamedTuple):
@@ -62,10 +63,12 @@ class Frontend(NamedTuple):
     centring: Centring | None = None
     pool: int = 1  # an input is the mean of this many steps, so that those skipped still count
     linear: Linear | None = None
+    hop: int = 1  # without a context, a step reads one frame in so many: its first
+    live: bool = False  # centring is then by a running mean, which the model takes as it goes
 
     def with_view(self, view: View, features: Sequence[Features], labels: Sequence[Labels]) -> Self:
         """Fits the centring, if the view has one."""
-        if not view.centre:
+        if not view.centre or self.live:
             return self._replace(view=view)
         frames, scaled = list(map(self.frames, features)), [y / self.label_deviation for y in labels]
         return self._replace(view=view, centring=fit_centring(frames, scaled, self.period))
@@ -77,7 +80,7 @@ class Frontend(NamedTuple):
 
     @property
     def stride(self) -> int:
-        return frames_per_step(self.view.context, self.view.window)
+        return self.hop if self.view.context == "original" else frames_per_step(self.view.context, self.view.window)
 
     @property
     def components(self) -> int:
@@ -88,16 +91,26 @@ class Frontend(NamedTuple):
         """Of the model's input."""
         return self.components * (1 if self.view.context in ("original", "context3") else self.view.window)
 
+    @property
+    def runs_mean(self) -> bool:
+        return self.live and self.view.centre
+
+    @property
+    def first_mean(self) -> RunningMean:
+        return RunningMean.start(self.width, _PRIOR_SECONDS / (self.period * self.stride) if self.runs_mean else np.inf)
+
     def frames(self, features: Features) -> Float[np.ndarray, "frames components"]:
         x = self.scaler(features) if self.axes is None else self.scaler(features) @ self.axes
-        return self.centring(x, self.period) if self.view.centre and self.centring else x
+        return self.centring(x, self.period) if self.view.centre and self.centring and not self.live else x
 
     def inputs(self, features: Features) -> Float[np.ndarray, "steps width"]:
-        return self._replace(linear=None).steps(features).inputs
+        """To learn from."""
+        inputs = self._replace(linear=None).steps(features).inputs
+        return self.first_mean.centred(inputs) if self.runs_mean else inputs
 
     def steps(self, features: Features) -> Steps:
         frames = self.frames(features)
-        inputs = frames if self.stack > 1 else apply_context(frames, self.view.context, self.view.window)
+        inputs = frames if self.stack > 1 else self._by_step(frames, self.view.context)
         return Steps(trailing_mean(inputs, self.pool), self.linear and self.recent(frames @ self.linear.weights))
 
     @property
@@ -106,7 +119,10 @@ class Frontend(NamedTuple):
 
     def recent(self, frames: Float[np.ndarray, "frames columns"]) -> Float[np.ndarray, "steps columns"]:
         """What the linear path reads at each step."""
-        return trailing_mean(apply_context(frames, "context3", self.stride), self.recent_steps)
+        return trailing_mean(self._by_step(frames, "context3"), self.recent_steps)
+
+    def _by_step(self, frames: np.ndarray, context: str) -> np.ndarray:
+        return frames[:: self.hop] if self.view.context == "original" else apply_context(frames, context, self.stride)
 
     def targets(self, labels: Labels) -> Float[np.ndarray, "steps targets"]:
         """Standardised labels, moved `delay` frames earlier and averaged over each step. NaN where there is none."""

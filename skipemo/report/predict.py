@@ -10,11 +10,13 @@ from common.report.page import Page, literal, new_figure, shared_legend
 _MOST_TIMELINES = 40
 
 
-def prediction_page(table: pd.DataFrame, targets: Sequence[str], notes: Sequence[str]) -> Page:
+def prediction_page(table: pd.DataFrame, targets: Sequence[str]) -> Page:
     """From the rows of `predict`."""
     recordings = table.dropna(subset="time").groupby("recording", sort=False)
     means = recordings[[*targets, *table.columns.intersection(["speech"])]].mean().astype(float).reset_index()
     figures = {str(name): _timeline(rows, targets) for name, rows in list(recordings)[:_MOST_TIMELINES]}
+    unusable = table[table["time"].isna()].get("problem", ())
+    notes = [f"No prediction: {problem}" for problem in unusable]
     more = [f"The first {len(figures)} of {len(means)} recordings are drawn."] * (len(means) > len(figures))
     return Page("Predicted " + " and ".join(targets), [*notes, *more], {"Means": means}, figures)
 

@@ -124,6 +124,17 @@ class Whisper:
         settings = self._settings | {"frames": True}
         return FeatureSet(self.name, settings, compute, values=lambda seconds: self.width * seconds / FRAME_SECONDS)
 
+    def window(self) -> FeatureSet:
+        """A short clip's mean over the lower blocks, then over the upper: `[2 * width]`. One mean loses valence."""
+        halves = min(2, self.blocks)
+
+        def pool(clip: np.ndarray) -> np.ndarray:
+            means = self._encode_batch([clip], token_count(len(clip)))[0].mean(axis=0)  # a live feed fills no batch
+            return np.concatenate([half.mean(axis=0) for half in np.array_split(means, halves)])
+
+        settings, width = self._settings | {"window": True}, halves * self.width
+        return FeatureSet(self.name, settings, lambda clips: list(map(pool, clips)), values=lambda _: width)
+
     @property
     def _settings(self) -> dict[str, Any]:
         backend = jax.default_backend(), jax.local_devices()[0].device_kind  # each rounds in its own way
