@@ -32,7 +32,18 @@ _PAPER = {
     "batch_size": 3,
 }
 _CAUSAL = {"context": "original", "interpolate": False}
-_LIVE = _CAUSAL | {"delay": 0.0, "linear": 0.0, "gate_reads": "state", "pool": 1}
+_LIVE = _CAUSAL | {
+    "delay": 0.0,
+    "update_rate": 1.0,
+    # These three would otherwise read the skipped steps.
+    "gate_reads": "state",
+    "pool": 1,
+    "linear": 0.0,
+    "crop": 32,
+    "batch_size": 32,
+    "learning_rate": 6e-3,
+    "offset_noise": 0.5,  # a running mean leaves more of the voice than a recording's own
+}
 
 
 @dataclass(frozen=True, kw_only=True)

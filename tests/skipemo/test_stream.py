@@ -18,7 +18,15 @@ def trained(delay=0, **given):
     return search_and_train(dataclasses.replace(config, delay=delay / 10, epochs=2), CORPUS)[0].tracker
 
 
-@pytest.mark.parametrize("given", [{"gate_bias": -1.2}, {"gate_bias": -2, "delay": 3, "seeds": 2}, {"cell": "lstm"}])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"gate_bias": -1.2},
+        {"gate_bias": -2, "delay": 3, "seeds": 2},
+        {"cell": "lstm"},
+        {"cell": "periodic_lstm", "update_rate": 0.3},
+    ],
+)
 def test_a_stream_equals_offline_prediction_without_seeing_the_skipped_frames(given):
     tracker = trained(**given)
     stream, skip, values, fed = Stream(tracker), 0, [], []
@@ -29,7 +37,7 @@ def test_a_stream_equals_offline_prediction_without_seeing_the_skipped_frames(gi
     track = tracker.predict(FEATURES)
     np.testing.assert_allclose(values, track.values.mean(axis=0), atol=1e-5)
     np.testing.assert_array_equal(fed, track.updated.any(axis=0))
-    assert all(fed) == ("cell" in given)
+    assert all(fed) == (given.get("cell") == "lstm")
 
 
 @pytest.mark.parametrize("given", [{"gate_reads": "input", "seeds": 2}, {"pool": 3}, {"linear": 0.5, "delay": 3}])
