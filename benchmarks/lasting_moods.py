@@ -30,7 +30,7 @@ def single_moods(recording, period):
 if __name__ == "__main__":
     tracker = Tracker.load(sys.argv[1])
     saved, frontend = tracker.record["settings"], tracker.frontend
-    corpus = read_corpus(sys.argv[2], saved["modality"], tracker.targets, saved["features"])
+    corpus = read_corpus(sys.argv[2], saved["modality"], tracker.targets, saved["features"], live=frontend.live)
     moods = [mood for recording in corpus.devel for mood in single_moods(recording, corpus.clock.period)]
     centrings = {"the run's": frontend.centring, "none": None, "always": Centring(None)}
     for name, centring in centrings.items():

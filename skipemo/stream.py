@@ -54,7 +54,7 @@ class Stream:
         if obstacles := _obstacles(tracker):
             raise UserError(f"This model cannot stream: {'; '.join(obstacles)}. Train with --preset=live.")
         frontend, self._encoder, self._resampler = tracker.frontend, encoder, Resampler()
-        pasts = [(first_carry(own["rnn"]["initial_state"], batch=1), frontend.first_mean) for own in tracker.params]
+        pasts = [(first_carry(own["rnn"]["initial_state"], batch=1), frontend.running) for own in tracker.params]
         self._params, self._past = (jax.tree.map(lambda *a: jnp.stack(a), *seeds) for seeds in (tracker.params, pasts))
         self._frame, self._skip, self._finished = 0, 0, False
         self._recent = deque[np.ndarray](maxlen=frontend.view.delay + 1)

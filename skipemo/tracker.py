@@ -93,7 +93,7 @@ class Tracker:
             "labels": np.array([frontend.label_mean, frontend.label_deviation]),
             "label_range": frontend.label_range,
             "view": np.array([CONTEXTS.index(view.context), view.window, view.delay]),
-            "live": np.array([frontend.hop, view.centre]) if frontend.live else None,
+            "live_hop": np.array(frontend.hop) if frontend.live else None,
             "axes": frontend.axes,
             "centring": frontend.centring and frontend.centring.probe,
             "linear": frontend.linear
@@ -121,16 +121,15 @@ class Tracker:
         (context, window, delay), (mean, deviation) = arrays["view"].tolist(), arrays["labels"]
         centring = Centring(arrays["centring"]) if "centring" in arrays else None
         linear = Linear(arrays["linear"]["weights"], float(arrays["linear"]["share"])) if "linear" in arrays else None
-        hop, centre = map(int, arrays.get("live", (1, bool(centring))))
         frontend = Frontend(
             *(Scaler(**arrays["scaler"]), arrays.get("axes"), mean, deviation, arrays.get("label_range")),
             *(record["clock"]["period"], saved["interpolate"]),
-            View(CONTEXTS[context], window, delay, bool(centre)),
+            View(CONTEXTS[context], window, delay, bool(centring)),
             centring,
             settings.pooled_steps,
             linear,
-            hop,
-            "live" in arrays,
+            int(arrays.get("live_hop", 1)),
+            "live_hop" in arrays,
         )
         params = [arrays["params"][str(i)] for i in range(len(arrays["params"]))]
         seeds = list(map(int, arrays.get("seeds", [settings.seed] * len(params))))  # older folders share one plan

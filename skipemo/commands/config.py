@@ -42,7 +42,8 @@ _LIVE = _CAUSAL | {
     "crop": 32,
     "batch_size": 32,
     "learning_rate": 6e-3,
-    "offset_noise": 0.5,  # a running mean leaves more of the voice than a recording's own
+    "averaging": 0.99,
+    "offset_noise": 1.0,  # a running mean leaves more of the voice than a recording's own
 }
 
 

@@ -161,13 +161,15 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
 
     The folds still share one copy of the inputs, fully centred. Each puts back what its probe would have left.
     """
-    centre &= not frontend.live  # a running mean has no probe
     frames, period = [frontend.frames(r.features) for r in recordings if centre], frontend.period
     labels, folds = [r.frame_labels(period) for r in recordings], []
     for fold in range(FOLDS):
         allowed, centring, shifts = np.arange(len(recordings)) % FOLDS != fold, None, None
         if centre:
             centring = fit_centring(list(compress(frames, allowed)), list(compress(labels, allowed)), period)
+        if (
+            centring and not frontend.live
+        ):  # a running centring is no constant shift, so those folds learn from it in full
             shifts = np.array([(1 - centring.strength(x, period)) * x.mean(axis=0) for x in frames], np.float32)
         folds.append(Fold(Start(seed + fold, allowed, shifts), recordings[fold::FOLDS], centring))
     return folds

@@ -12,6 +12,7 @@ from common.numerics.ridge import ridge
 Frames = Float[np.ndarray, "frames features"]
 _SMOOTHING_SECONDS = 4.0
 _STEADY, _SWINGING = 0.3, 0.6  # shares of the usual swing between which centring fades in
+_PRIOR_SECONDS = 10.0  # for which the training mean counts in a running mean
 
 
 class Centring(NamedTuple):
@@ -25,37 +26,58 @@ class Centring(NamedTuple):
     probe: Float[np.ndarray, "features targets"] | None  # scaled so that the usual swing is 1; without one, `a` is 1
 
     def strength(self, x: Frames, period: float) -> np.float32:
-        swing = np.inf if self.probe is None else smoothed(x @ self.probe, period).var(axis=0).min()
-        return np.float32(np.interp(swing, (_STEADY, _SWINGING), (0, 1)))
+        return np.float32(1 if self.probe is None else _strength(smoothed(x @ self.probe, period).var(axis=0)))
 
     def __call__(self, x: Frames, period: float) -> Frames:
         return x - self.strength(x, period) * x.mean(axis=0)
 
 
-class RunningMean(NamedTuple):
-    """Centring that never looks ahead: the mean of the earlier steps, in which a skipped step repeats the last read.
+class RunningCentring(NamedTuple):
+    """`Centring` that never looks ahead, in NumPy or JAX: its mean and swing are those of the earlier steps.
 
-    It starts at the training mean, 0, as if `count` steps of that had been heard. At infinity it stays there.
+    A skipped step repeats the last that was read. The mean starts at the training mean, 0, with the weight `prior`.
     """
 
-    mean: Float[Any, " width"]
-    held: Float[Any, " width"]
+    probe: Float[Any, "width targets"] | None
+    prior: Float[Any, ""]  # in steps; at infinity, nothing is removed
+    haste: Float[Any, ""]  # of the guess's exponential smoothing
     count: Float[Any, ""]
+    held: Float[Any, " width"]
+    mean: Float[Any, " width"]
+    guess: Float[Any, " targets"]
+    usual_guess: Float[Any, " targets"]
+    swing: Float[Any, " targets"]
 
     @classmethod
-    def start(cls, width: int, count: float) -> Self:
-        return cls(np.zeros(width, np.float32), np.zeros(width, np.float32), np.float32(count))
+    def start(cls, centring: Centring | None, width: int, period: float) -> Self:
+        probe = centring.probe if centring else None
+        settings = _PRIOR_SECONDS / period if centring else np.inf, 2 / (smoothing_steps(period) + 1), 0
+        sizes = [width] * 2 + [1 if probe is None else probe.shape[1]] * 3
+        return cls(probe, *map(np.float32, settings), *(np.zeros(size, np.float32) for size in sizes))
 
-    def after(self, x: Float[Any, " width"], read: Float[Any, ""]) -> RunningMean:
-        held = read * x + (1 - read) * self.held
-        return RunningMean(self.mean + (held - self.mean) / (self.count + 1), held, self.count + 1)
+    def __call__(self, x: Float[Any, " width"]) -> Float[Any, " width"]:
+        return x - (1 if self.probe is None else _strength(self.swing)) * self.mean
 
-    def centred(self, steps: Frames) -> Frames:
+    def after(self, x: Float[Any, " width"], read: Float[Any, ""]) -> Self:
+        count, held = self.count + 1, read * x + (1 - read) * self.held
+        moved = self._replace(count=count, held=held, mean=self.mean + (held - self.mean) / (self.prior + count))
+        if self.probe is None:
+            return moved
+        guess = self.guess + self.haste * (held @ self.probe - self.guess)
+        usual = self.usual_guess + (guess - self.usual_guess) / count
+        swing = self.swing + ((guess - self.usual_guess) * (guess - usual) - self.swing) / count  # Welford's variance
+        return moved._replace(guess=guess, usual_guess=usual, swing=swing)
+
+    def over(self, steps: Frames) -> Frames:
         """As if every step were read. Training takes this, since its crops leave out what the gate did before them."""
         centred, past = np.empty_like(steps), self
         for row, x in zip(centred, steps, strict=True):
-            row[:], past = x - past.mean, past.after(x, 1)
+            row[:], past = past(x), past.after(x, 1)
         return centred
+
+
+def _strength(swings: Float[Any, " targets"]) -> Any:
+    return ((swings.min() - _STEADY) / (_SWINGING - _STEADY)).clip(0, 1)
 
 
 def fit_centring(

@@ -9,12 +9,11 @@ from scipy.linalg import block_diag
 
 from common.errors import UserError
 from common.numerics.scaling import Scaler, fit_scaler, principal_axes
-from skipemo.inputs.centring import Centring, RunningMean, fit_centring, smoothing_steps
+from skipemo.inputs.centring import Centring, RunningCentring, fit_centring, smoothing_steps
 from skipemo.inputs.context import apply_context, frames_per_step, trailing_mean
 
 Features = Float[np.ndarray, "frames features"]
 Labels = Float[np.ndarray, "frames targets"]  # NaN where there is none
-_PRIOR_SECONDS = 30.0  # for which the training mean counts in a running mean, so that a first mood is not the voice
 
 
 class Block(NamedTuple):
@@ -64,11 +63,11 @@ class Frontend(NamedTuple):
     pool: int = 1  # an input is the mean of this many steps, so that those skipped still count
     linear: Linear | None = None
     hop: int = 1  # without a context, a step reads one frame in so many: its first
-    live: bool = False  # centring is then by a running mean, which the model takes as it goes
+    live: bool = False  # centring then uses only the past, and `steps` leaves it to the model
 
     def with_view(self, view: View, features: Sequence[Features], labels: Sequence[Labels]) -> Self:
         """Fits the centring, if the view has one."""
-        if not view.centre or self.live:
+        if not view.centre:
             return self._replace(view=view)
         frames, scaled = list(map(self.frames, features)), [y / self.label_deviation for y in labels]
         return self._replace(view=view, centring=fit_centring(frames, scaled, self.period))
@@ -92,12 +91,14 @@ class Frontend(NamedTuple):
         return self.components * (1 if self.view.context in ("original", "context3") else self.view.window)
 
     @property
-    def runs_mean(self) -> bool:
+    def centres_as_it_goes(self) -> bool:
         return self.live and self.view.centre
 
     @property
-    def first_mean(self) -> RunningMean:
-        return RunningMean.start(self.width, _PRIOR_SECONDS / (self.period * self.stride) if self.runs_mean else np.inf)
+    def running(self) -> RunningCentring:
+        """Before the first step."""
+        centring = self.centring if self.centres_as_it_goes else None
+        return RunningCentring.start(centring, self.width, self.period * self.stride)
 
     def frames(self, features: Features) -> Float[np.ndarray, "frames components"]:
         x = self.scaler(features) if self.axes is None else self.scaler(features) @ self.axes
@@ -106,7 +107,7 @@ class Frontend(NamedTuple):
     def inputs(self, features: Features) -> Float[np.ndarray, "steps width"]:
         """To learn from."""
         inputs = self._replace(linear=None).steps(features).inputs
-        return self.first_mean.centred(inputs) if self.runs_mean else inputs
+        return self.running.over(inputs) if self.centres_as_it_goes else inputs
 
     def steps(self, features: Features) -> Steps:
         frames = self.frames(features)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from common.numerics.compiling import compiled
 from skipemo.corpora.recording import Recording
-from skipemo.inputs.centring import RunningMean
+from skipemo.inputs.centring import RunningCentring
 from skipemo.inputs.context import stack_neighbours
 from skipemo.inputs.frontend import Frontend, Steps
 from skipemo.nn.controls import planned_updates
@@ -21,7 +21,7 @@ from skipemo.nn.regressor import Regressor
 from skipemo.nn.rnn import SkipRNN, first_carry
 from skipemo.training.settings import TrainingSettings
 
-Past = tuple[Carry, RunningMean]
+Past = tuple[Carry, RunningCentring]
 _CHUNK_NUMBERS = 2**16  # recordings of every length, and blocks of every window, go through one compiled program
 
 
@@ -40,12 +40,12 @@ def run_in_chunks(
 ) -> tuple[Float[np.ndarray, "steps targets"], Float[np.ndarray, " steps"]]:
     """One model's predictions and updates for one recording. `rate` and `seed` make a control's plan."""
     inputs, guesses = steps
-    run = compiled(_run_centred_chunk if frontend.runs_mean else _run_chunk, static_argnames="model")
+    run = compiled(_run_centred_chunk if frontend.centres_as_it_goes else _run_chunk, static_argnames="model")
     size = np.clip(_CHUNK_NUMBERS // frontend.width, 64, 256)
     plan = plan_of(model.control, rate, seed, len(inputs) + size) if model.control else None
     carry: Any
     carry, chunks = first_carry(params["rnn"]["initial_state"], 1) if isinstance(model.rnn.cell, str) else None, []
-    carry = (carry, frontend.first_mean) if frontend.runs_mean else carry
+    carry = (carry, frontend.running) if frontend.centres_as_it_goes else carry
     for start in range(0, len(inputs), size):
         x = stack_neighbours(inputs, np.arange(start, start + size), frontend.stack, len(inputs))[None]
         part = None if plan is None else plan[:, start : start + size]
@@ -83,7 +83,7 @@ def run_step(
     """One step of one recording: its prediction, and whether it updated."""
     carry, running = past
     model = model.clone(rnn=model.rnn.clone(engine="scan"))  # one step has nothing to skip over
-    values, updates, carry = _run_chunk(model, params, (x - running.mean)[None, None], None, carry, plan)
+    values, updates, carry = _run_chunk(model, params, running(x)[None, None], None, carry, plan)
     return (carry, running.after(x, updates[0, 0])), (values[0, 0], updates[0, 0])
 
 

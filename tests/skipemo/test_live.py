@@ -23,7 +23,7 @@ from skipemo.corpora import Clock
 from skipemo.corpora.clock import on_clock
 from skipemo.corpora.live import LiveFrames
 from skipemo.corpora.recording import Series
-from skipemo.inputs.centring import RunningMean
+from skipemo.inputs.centring import Centring, RunningCentring
 
 SMALL = {"preset": "live", "hidden": 8, "epochs": 2, "centre": True, "engine": "scan", "update_rate": 0.25}
 WINDOWS = []  # that were encoded
@@ -99,9 +99,20 @@ def test_a_window_is_the_one_and_a_half_seconds_before_its_step():
 
 
 def test_the_running_mean_is_of_the_past_and_repeats_what_was_last_read():
-    mean = RunningMean.start(1, count=2)
-    assert mean.centred(np.array([[3.0], [5], [2]])).ravel().tolist() == [3, 5 - 3 / 3, 2 - 8 / 4]
-    assert mean.after(np.array([3.0]), 1).after(np.array([99.0]), 0).mean == 6 / 4
+    running = RunningCentring.start(Centring(None), width=1, period=5)  # the training mean counts as two steps
+    assert running.over(np.array([[3.0], [5], [2]])).ravel().tolist() == [3, 5 - 3 / 3, 2 - 8 / 4]
+    assert running.after(np.array([3.0]), 1).after(np.array([99.0]), 0).mean == 6 / 4
+
+
+@given(seed=st.integers(0, 99), size=st.sampled_from([0.1, 0.9, 3]))
+def test_running_centring_ends_where_that_of_the_whole_recording_is(seed, size):
+    """So a mood that lasts is kept, and the voice of a recording that swings is removed."""
+    x = np.random.default_rng(seed).normal([0.2, 2], 0.05, (900, 2))
+    x[:, 0] += size * np.sin(np.arange(900) / 15 + seed)
+    centring = Centring(np.array([[1.0], [0]]))
+    last = RunningCentring.start(centring, 2, 1.0).over(x)[-1]
+    np.testing.assert_allclose(last, centring(x, 1.0)[-1], atol=0.15)
+    assert round(last[1]) == {0.1: 2, 0.9: 1, 3: 0}[size]
 
 
 @given(rate=st.sampled_from([8000, 16000, 44100]), cuts=st.lists(st.floats(0, 1), max_size=6))
