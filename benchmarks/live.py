@@ -3,7 +3,7 @@
     python benchmarks/live.py CORPUS [--seeds=3] [--figure=FILE.png] [--no_ccc]
 
 CORPUS is a continuous corpus of audio, with arousal and valence. For each update rate, the gate and evenly spaced
-updates are trained with --preset=live, --centre and 15 epochs, and scored on the development recordings, beside ridge
+updates are trained with --preset=live and scored on the development recordings, beside ridge
 regression on the past of the same features. The first five minutes of those recordings are then fed, in blocks of
 100 ms, to the first seed's model of arousal. With --no_ccc, only that model is trained.
 """
@@ -94,7 +94,7 @@ def main(options):
                     "update_rate": rate,
                     "seeds": 1 if options.no_ccc else options.seeds,
                 }
-                config = skipemo.TrainConfig(preset="live", centre=True, epochs=15, **given)
+                config = skipemo.TrainConfig(preset="live", **given)
                 tracker = search_and_train(config, corpus._replace(devel=[]))[0].tracker
                 row[target] = scores(tracker, corpus)
                 if len(rows) == 1:

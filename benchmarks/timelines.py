@@ -83,14 +83,21 @@ def padded(listing, by_clip, rng):
 def timed(recordings):
     samples = np.concatenate([read_audio(path) for path in sorted(recordings.iterdir())])
     for minutes in (10, 60):
-        soundfile.write(path := FOLDER / f"{minutes}.flac", np.resize(samples, minutes * 60 * RATE), RATE)
+        # A minute at a time, as a child's peak memory starts from this process's.
+        with soundfile.SoundFile(path := FOLDER / f"{minutes}.flac", "w", RATE, 1) as file:
+            for minute in range(minutes):
+                file.write(samples.take(np.arange(minute * 60 * RATE, (minute + 1) * 60 * RATE), mode="wrap"))
         command = [sys.executable, Path(__file__).parents[1] / "run_crosscorpus.py", "predict", f"--input={path}"]
         start, empty = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=FOLDER)}
         with subprocess.Popen(
             command, cwd=FOLDER, env=empty | {"HF_HOME": HF_HOME}, stdout=subprocess.DEVNULL
         ) as process:
-            memory = os.wait4(process.pid, 0)[2].ru_maxrss / 1e6
-        print(f"{minutes} minutes, with empty caches: {time.perf_counter() - start:.0f} s, {memory:.2f} GB")
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        print(
+            f"{minutes} minutes, with empty caches: {time.perf_counter() - start:.0f} s "
+            f"({usage.ru_utime + usage.ru_stime:.0f} s of CPU), {usage.ru_maxrss / 1e6:.2f} GB"
+        )
 
 
 if __name__ == "__main__":

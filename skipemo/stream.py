@@ -46,7 +46,7 @@ class Rows(NamedTuple):
 class Stream:
     """Gives what `tracker.predict` gives for one recording, averaged over the seeds, as it arrives.
 
-    `encoder` is the run's `window_feature_set`. Give it if its weights have moved, or to share it between streams.
+    `encoder` is `window_feature_set` of the run's features. Give it if they have moved, or to share it between streams.
     """
 
     def __init__(self, tracker: Tracker | str | Path, encoder: FeatureSet | None = None):

@@ -34,6 +34,8 @@ _PAPER = {
 _CAUSAL = {"context": "original", "interpolate": False}
 _LIVE = _CAUSAL | {
     "delay": 0.0,
+    "centre": True,
+    "epochs": 15,
     "update_rate": 1.0,
     # These three would otherwise read the skipped steps.
     "gate_reads": "state",

@@ -160,6 +160,7 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
     """With `centre`, each fold has a probe of its own, so no recording's labels decide how it is centred when scored.
 
     The folds still share one copy of the inputs, fully centred. Each puts back what its probe would have left.
+    With a running mean that is no constant, so live folds learn from the inputs fully centred.
     """
     frames, period = [frontend.frames(r.features) for r in recordings if centre], frontend.period
     labels, folds = [r.frame_labels(period) for r in recordings], []
@@ -167,9 +168,7 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
         allowed, centring, shifts = np.arange(len(recordings)) % FOLDS != fold, None, None
         if centre:
             centring = fit_centring(list(compress(frames, allowed)), list(compress(labels, allowed)), period)
-        if (
-            centring and not frontend.live
-        ):  # a running centring is no constant shift, so those folds learn from it in full
+        if centring and not frontend.live:
             shifts = np.array([(1 - centring.strength(x, period)) * x.mean(axis=0) for x in frames], np.float32)
         folds.append(Fold(Start(seed + fold, allowed, shifts), recordings[fold::FOLDS], centring))
     return folds

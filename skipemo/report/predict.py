@@ -12,22 +12,31 @@ _MOST_TIMELINES = 40
 
 def prediction_page(table: pd.DataFrame, targets: Sequence[str]) -> Page:
     """From the rows of `predict`."""
-    recordings = table.dropna(subset="time").groupby("recording", sort=False)
-    means = recordings[[*targets, *table.columns.intersection(["speech"])]].mean().astype(float).reset_index()
-    figures = {str(name): _timeline(rows, targets) for name, rows in list(recordings)[:_MOST_TIMELINES]}
-    unusable = table[table["time"].isna()].get("problem", ())
-    notes = [f"No prediction: {problem}" for problem in unusable]
-    more = [f"The first {len(figures)} of {len(means)} recordings are drawn."] * (len(means) > len(figures))
-    return Page("Predicted " + " and ".join(targets), [*notes, *more], {"Means": means}, figures)
+    timed = table["time"].notna()
+    recordings, values = table[timed].groupby("recording", sort=False), table[list(targets)][timed].to_numpy()
+    means = recordings[[*targets, *table.columns.intersection(["speech"])]].mean().astype(float)
+    if "problem" in table and (problems := recordings["problem"].first().fillna("")).any():
+        means["problem"] = problems
+    drawn = list(recordings)[:_MOST_TIMELINES]
+    figures = {str(name): _timeline(rows, targets, (values.min(), values.max())) for name, rows in drawn}
+    notes = [
+        "These are a model's estimates, on the scale of its training ratings.",
+        *(f"No prediction: {problem}" for problem in table[~timed].get("problem", ())),
+        *[f"The first {len(figures)} of {len(means)} recordings are drawn."] * (len(means) > len(figures)),
+    ]
+    summary = means.rename(columns={"speech": "share with speech"}).reset_index()
+    return Page("Predicted " + " and ".join(targets), notes, {"Means": summary}, figures)
 
 
-def _timeline(rows: pd.DataFrame, targets: Sequence[str]) -> Figure:
+def _timeline(rows: pd.DataFrame, targets: Sequence[str], extremes: tuple[float, float]) -> Figure:
+    """Every axis spans the same `extremes`, or a steady recording would seem to swing as much as any."""
     figure, (axis,) = new_figure(height=2.3)
     for target in targets:
         axis.plot(rows["time"], rows[target], linewidth=1, label=literal(target))
+    axis.update_datalim([(rows["time"].iloc[0], value) for value in extremes])
     if "speech" in rows:
         shade = {"color": "0.9", "linewidth": 0, "label": "no speech", "transform": axis.get_xaxis_transform()}
-        axis.fill_between(rows["time"], 0, 1, where=rows["speech"] == 0, **shade)  # type: ignore[arg-type]
-    axis.set(xlabel="Time (s)")
+        axis.fill_between(rows["time"], 0, 1 - rows["speech"].astype(float), step="post", **shade)  # type: ignore[arg-type]
+    axis.set(xlabel="Time (s)", ylabel="Rating", xmargin=0)
     shared_legend(figure, [axis])
     return figure

@@ -25,7 +25,7 @@ from skipemo.corpora.live import LiveFrames
 from skipemo.corpora.recording import Series
 from skipemo.inputs.centring import Centring, RunningCentring
 
-SMALL = {"preset": "live", "hidden": 8, "epochs": 2, "centre": True, "engine": "scan", "update_rate": 0.25}
+SMALL = {"preset": "live", "hidden": 8, "epochs": 2, "engine": "scan", "update_rate": 0.25}
 WINDOWS = []  # that were encoded
 
 
@@ -157,6 +157,7 @@ def test_predict_encodes_only_updates_and_equals_the_predictions_of_train(root, 
     corpus = predicted(root, root / "data", output=tmp_path / "a.html").query("recording == 'devel_1'")
     np.testing.assert_allclose(corpus["arousal"], saved["arousal"], atol=1e-6)
     assert not corpus["speech"].any()
+    assert (tmp_path / "a.html").read_text().count(">no speech</td>") == 3
 
 
 @pytest.mark.parametrize("given", [{"cell": "random_gru", "seeds": 2}, {"pool": 2, "linear": 0.5, "delay": 0.2}])
