@@ -3,9 +3,9 @@
     python benchmarks/live.py CORPUS [--seeds=3] [--figure=FILE.png] [--no_ccc]
 
 CORPUS is a continuous corpus of audio, with arousal and valence. For each update rate, the gate and evenly spaced
-updates are trained with --preset=live and scored on the development recordings, beside ridge
-regression on the past of the same features. The first five minutes of those recordings are then fed, in blocks of
-100 ms, to the first seed's model of arousal. With --no_ccc, only that model is trained.
+updates are trained with --preset=live and scored on the development recordings, beside ridge regression on the
+past of the same features. The first five minutes of those recordings are then fed, in blocks of 100 ms, to the first
+seed's model of arousal. With --no_ccc, only that model is trained.
 """
 
 import argparse
@@ -47,24 +47,23 @@ def causal_ridge(frontend, corpus, steps):
     return pooled_ccc(corpus.devel, values)
 
 
-def costs(tracker, encoder, samples):
-    calls = []
+def costs(trackers, encoder, samples):
+    """The streams take each block in turn, so that a change in the machine's load meets them all alike."""
+    calls, rows = [], []
     counted = encoder._replace(compute=lambda windows: calls.append(1) or encoder.compute(windows))
-    skipemo.Stream(tracker, encoder).feed_audio(samples[:RATE], RATE)  # compiles
-    stream, updates, total, cpu = skipemo.Stream(tracker, counted), [], 0.0, time.process_time()
+    for tracker in trackers:
+        skipemo.Stream(tracker, encoder).feed_audio(samples[:RATE], RATE)  # compiles
+    streams = [skipemo.Stream(tracker, counted) for tracker in trackers]
     for block in np.split(samples, range(RATE // 10, len(samples), RATE // 10)):
-        before, start = len(calls), time.perf_counter()
-        stream.feed_audio(block, RATE)
-        total += (took := time.perf_counter() - start)
-        updates += [1000 * took] * (len(calls) > before)
-    median, high = np.quantile(updates, (0.5, 0.99))
-    return {
-        "calls": len(calls),
-        "cpu_s": time.process_time() - cpu,
-        "wall_s": total,
-        "update_ms": median,
-        "p99_ms": high,
-    }
+        for index, stream in enumerate(streams):
+            before = len(calls), time.process_time(), time.perf_counter()
+            stream.feed_audio(block, RATE)
+            rows.append([index, *np.subtract((len(calls), time.process_time(), time.perf_counter()), before)])
+    blocks = pd.DataFrame(rows, columns=["stream", "calls", "cpu_s", "wall_s"])
+    updates = blocks.query("calls > 0").groupby("stream")["wall_s"]
+    return (
+        blocks.groupby("stream").sum().assign(update_ms=1000 * updates.median(), p99_ms=1000 * updates.quantile(0.99))
+    )
 
 
 def draw(table, path):
@@ -81,7 +80,7 @@ def draw(table, path):
 def main(options):
     targets = TARGETS[: 1 if options.no_ccc else None]
     corpora = {target: skipemo.read_corpus(options.corpus, targets=target, live=True) for target in targets}
-    first, encoder, rows = corpora["arousal"], window_feature_set(skipemo.TrainConfig.features), []
+    first, encoder, rows, timed = corpora["arousal"], window_feature_set(skipemo.TrainConfig.features), [], []
     files = loose_audio(first.root / first.modalities[0].folder, first.modalities[0], "arousal")
     samples = np.concatenate([read_audio(files[recording.name]) for recording in first.devel])[: SECONDS * RATE]
     for name, cell in CELLS.items():
@@ -101,9 +100,8 @@ def main(options):
                     best = max(causal_ridge(tracker.frontend, corpus, steps) for steps in (1, 2, 4, 8))
                     print(f"Ridge regression on the best of the last 1, 2, 4 or 8 steps, {target}: {best:.3f}")
                 if target == "arousal":
-                    one = dataclasses.replace(tracker, params=tracker.params[:1], seeds=tracker.seeds[:1])
-                    row |= costs(one, encoder, samples)
-    table = pd.DataFrame(rows)
+                    timed.append(dataclasses.replace(tracker, params=tracker.params[:1], seeds=tracker.seeds[:1]))
+    table = pd.DataFrame(rows).join(costs(timed, encoder, samples))
     for clock in ("cpu", "wall"):
         table[f"{clock}_share"] = table[f"{clock}_s"] / table[f"{clock}_s"][0]
     print(f"{len(samples) / RATE:.0f} s of audio on {core_count()} cores")

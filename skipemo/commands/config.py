@@ -45,7 +45,7 @@ _LIVE = _CAUSAL | {
     "batch_size": 32,
     "learning_rate": 6e-3,
     "averaging": 0.99,
-    "offset_noise": 1.0,  # a running mean leaves more of the voice than a recording's own
+    "offset_noise": 0.5,  # a running mean leaves more of the voice than a recording's own
 }
 
 
