@@ -213,7 +213,7 @@ def test_audio_is_fused_with_tables(tmp_path, write_voice, monkeypatch):
     counter = FeatureSet(
         "counter", {"weights": "w"}, lambda clips: [np.arange(len(c) // 1600.0)[:, None] for c in clips]
     )
-    monkeypatch.setattr("skipemo.corpora.corpus.frame_feature_set", lambda _: counter)
+    monkeypatch.setattr("skipemo.corpora.corpus.frame_feature_set", lambda *_: counter)
     write_voice(tmp_path / "voice" / "train_1.wav", seconds=4)
     corpus = read(tmp_path, ("voice", "audio"))
     np.testing.assert_equal(corpus.train[0].features[:, :2], [[4.5, 9], [14.5, 2], [24.5, 6], [34.5, 7], [NAN, 0]])
