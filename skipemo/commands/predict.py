@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -93,17 +93,19 @@ def _predict_pipe(config: PredictConfig, tracker: Tracker) -> pd.DataFrame:
         kept.append(stream.feed_audio(np.empty(0), 16_000))  # refuses an unfit model before any wait for audio
         if sys.stdin.isatty():
             raise UserError("--input=- reads audio from a pipe. Start the line with `arecord -f S16_LE -r 16000 |`.")
-        with suppress(KeyboardInterrupt):
-            try:
-                header = True
-                for rows in (rows for rows in follow_pipe(stream) if len(rows.times)):
-                    kept += [rows] * bool(output)
-                    print(table(rows).to_csv(index=False, header=header), end="", file=printed, flush=True)
-                    header = False
-            except BrokenPipeError:  # Python would flush again as it exits
-                os.dup2(os.open(os.devnull, os.O_WRONLY), printed.fileno())
+        blocks = 0
+        try:
+            for blocks, rows in enumerate((rows for rows in follow_pipe(stream) if len(rows.times)), 1):
+                kept += [rows] * bool(output)
+                print(table(rows).to_csv(index=False, header=blocks == 1), end="", file=printed, flush=True)
+        except BrokenPipeError:  # Python would flush again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), printed.fileno())
+        except KeyboardInterrupt:
+            pass  # a microphone's usual end
+        if not blocks:
+            raise UserError("Standard input ended before any audio came. Check the program that sends it.")
         whole = table(Rows.joined(kept))
-        if output and len(whole):
+        if output:
             _write(output, whole, tracker.targets)
             say(f"Wrote {output}.")
     return whole

@@ -199,6 +199,9 @@ def test_what_cannot_be_followed_is_refused(root, tracker, monkeypatch):
         pipe(monkeypatch, data)
         with pytest.raises(UserError, match=r"Standard input .* -f wav"):
             predicted(root, "-")
+    pipe(monkeypatch, (root / "data" / "audio" / "devel_1.wav").read_bytes()[:44])
+    with pytest.raises(UserError, match="Standard input"):
+        predicted(root, "-")
     wrong = {"shape": np.zeros((2, 800)), "int64": [1, 2], "not finite": [np.nan], "unknown scale": [2e4]}
     for message, samples in wrong.items():
         with pytest.raises(UserError, match=message):
