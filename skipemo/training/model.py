@@ -70,11 +70,11 @@ def _run_chunk(model: Regressor, params: Any, x: Array, lengths: Array | None, c
 def _run_centred_chunk(model: Regressor, params: Any, x: Array, _: Array, past: Past, plan: Array | None) -> Any:
     """A step at a time, since what the gate reads makes the mean that centres the next step."""
 
-    def step(past: Past, inputs: Any) -> tuple[Past, tuple[Array, Array]]:
+    def step(past: Past, inputs: Any) -> Any:
         return run_step(model, params, past, *inputs)
 
-    past, (values, updates) = jax.lax.scan(step, past, (x[0], None if plan is None else plan.T[..., None]))
-    return values[None], updates[None], past
+    past, news = jax.lax.scan(step, past, (x[0], None if plan is None else plan.T[..., None]))
+    return news[0][None], news[1][None], past
 
 
 def run_step(
