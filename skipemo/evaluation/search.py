@@ -104,7 +104,7 @@ def search(
         return Choice(best, given.epochs, pd.DataFrame(), linear=given.linear or 0.0)
     pieces = _at_least(FOLDS, corpus.train)
     folds = cache(partial(make_folds, frontend, pieces, training.seed))
-    shortest_window = min(value["window"] for value in options["window"])
+    shortest_window = max(min(value["window"] for value in options["window"]), frontend.hop)
     room = sum(len(piece.times) // shortest_window + 1 for piece in pieces)
 
     def trial(view: View, rival: Curve) -> Curve:
@@ -160,6 +160,7 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
     """With `centre`, each fold has a probe of its own, so no recording's labels decide how it is centred when scored.
 
     The folds still share one copy of the inputs, fully centred. Each puts back what its probe would have left.
+    With a running mean that is no constant, so live folds learn from the inputs fully centred.
     """
     frames, period = [frontend.frames(r.features) for r in recordings if centre], frontend.period
     labels, folds = [r.frame_labels(period) for r in recordings], []
@@ -167,6 +168,7 @@ def make_folds(frontend: Frontend, recordings: Sequence[Recording], seed: int, c
         allowed, centring, shifts = np.arange(len(recordings)) % FOLDS != fold, None, None
         if centre:
             centring = fit_centring(list(compress(frames, allowed)), list(compress(labels, allowed)), period)
+        if centring and not frontend.live:
             shifts = np.array([(1 - centring.strength(x, period)) * x.mean(axis=0) for x in frames], np.float32)
         folds.append(Fold(Start(seed + fold, allowed, shifts), recordings[fold::FOLDS], centring))
     return folds
