@@ -10,7 +10,7 @@ from skipemo.nn.gate import binarize, next_probability
 from skipemo.nn.regressor import drive_of
 from skipemo.training.sampling import Tape
 
-_WIDEST_MOVE, _HALVINGS = 8.0, 16
+_WIDEST_MOVE, _HALVINGS = 8.0, 24  # early in the warm-up, the whole drive is under 0.001
 
 
 def bias_for_rate(params: Any, tape: Tape, rate: Float[ArrayLike, ""]) -> Float[Array, ""]:
