@@ -29,7 +29,6 @@ def test_the_examples_are_found():
 
 
 @pytest.mark.parametrize("index", range(len(EXAMPLES)))
-@pytest.mark.slow
 def test_an_example_runs_and_its_assertions_hold(index, tmp_path, monkeypatch, request):
     if "whisper-tiny" in EXAMPLES[index]:
         request.getfixturevalue("tiny_whisper")

@@ -16,8 +16,6 @@ import msda
 import skipemo
 from common.training import packing
 
-pytestmark = pytest.mark.slow
-
 TINY_RNN = {"hidden": 4, "epochs": 3, "seeds": 2, "engine": "scan", "context": "original", "batch_size": 4}
 TINY_MSDA = {"channels": 8, "local_units": 4, "epochs": 3, "seeds": 2, "teacher": False}
 ONE_PANEL = {"modality": "audio", "target": "arousal", "cell": "skip_lstm", "preset": "paper", "budget": (0, 0.01)}

@@ -161,7 +161,6 @@ def test_predict_encodes_only_updates_and_equals_the_predictions_of_train(root, 
 
 
 @pytest.mark.parametrize("given", [{"cell": "random_gru", "seeds": 2}, {"pool": 2, "linear": 0.5, "delay": 0.2}])
-@pytest.mark.slow
 def test_other_live_models_stream_as_they_predict(given):
     features = [np.random.default_rng(seed).normal(seed, 1, (90, 3)) for seed in range(2)]
     tracker = fit(features, [np.sin(np.arange(90) / 5)] * 2, **SMALL | given)
@@ -218,7 +217,6 @@ def test_what_cannot_be_followed_is_refused(root, tracker, monkeypatch):
         SweepConfig(preset="live")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("features", ["whisper-tiny", "egemaps"])
 def test_the_script_follows_a_pipe_with_a_real_encoder_until_it_is_stopped(root, tmp_path, start, request, features):
     request.getfixturevalue("tiny_whisper") if features == "whisper-tiny" else pytest.importorskip("opensmile")

@@ -44,7 +44,6 @@ def pages(monkeypatch):
     return written
 
 
-@pytest.mark.slow
 def test_every_pair_is_scored_as_train_would_and_kept_models_predict(corpora, tmp_path, pages):
     run = tmp_path / "run"
     results = run_matrix(MatrixConfig(corpora=corpora, method=("local_d",), keep_models=True, workdir=run, **SMALL))
@@ -141,7 +140,6 @@ def test_networks_that_copy_the_teacher_fill_none_of_the_papers_tables(
     assert MatrixConfig(method="msda").teacher
 
 
-@pytest.mark.slow
 def test_a_network_that_has_not_fitted_its_source_says_so(tmp_path, capsys, pages):
     for epochs in (1, 30):
         run_training(TrainConfig(preset="paper", method="dann", epochs=epochs, workdir=tmp_path / str(epochs)))

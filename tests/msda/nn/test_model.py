@@ -82,7 +82,6 @@ def test_the_segment_lstm_equals_flaxs(reverse):
     np.testing.assert_allclose(ours.apply(variables, x), theirs, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminators(monkeypatch):
     model, x = MSDA(extractor="dense", channels=4, local_units=3), jax.random.normal(KEY, (6, 3, 20))
     variables = jax.jit(model.init)(KEY, x)
@@ -100,7 +99,6 @@ def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminat
         np.testing.assert_allclose(got, (1 if "discriminator" in name else -0.3) * expected, atol=1e-5)
 
 
-@pytest.mark.slow
 def test_the_paper_step_is_adadelta_on_the_summed_losses():
     trainer = Trainer.of(
         NETWORKS["msda"], TrainConfig(preset="paper", extractor="dense", channels=4, batch_size=4), classes=4

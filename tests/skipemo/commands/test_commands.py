@@ -80,7 +80,6 @@ def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
-@pytest.mark.slow
 def test_training_and_predicting_straight_from_audio(tmp_path, write_voice, preset, request):
     if preset == "paper":
         pytest.importorskip("opensmile")
@@ -110,7 +109,6 @@ def test_training_and_predicting_straight_from_audio(tmp_path, write_voice, pres
             run_prediction(dataclasses.replace(request, features="egemaps"))
 
 
-@pytest.mark.slow
 def test_arousal_is_learned_on_studyforrest(real_data, tmp_path):
     results = run_training(TrainConfig.create(data=real_data / "studyforrest", workdir=tmp_path))
     assert results["ccc"].iloc[-1] >= 0.27

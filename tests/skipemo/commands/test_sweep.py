@@ -25,7 +25,6 @@ def swept(tmp_path_factory, write_corpus):
     return config, root, run_sweep(config)
 
 
-@pytest.mark.slow
 def test_a_sweep_scores_a_setting_as_train_does_and_keeps_its_model(swept):
     config, root, results = swept
     alone = run_training(
@@ -44,7 +43,6 @@ def test_a_sweep_scores_a_setting_as_train_does_and_keeps_its_model(swept):
         run_prediction(PredictConfig(model=root / "run", input=config.data, output=root / "out.csv"))
 
 
-@pytest.mark.slow
 def test_the_controls_update_as_often_as_the_gate(swept):
     _, root, results = swept
     rates = results.query("context == 'original' and seed == 'ensemble'").groupby("cell")["update_rate"].agg(list)
@@ -82,7 +80,6 @@ def test_the_papers_grid_is_whole():
     assert {(one.seeds, one.epochs, one.update_rate, one.features) for one in grid} == {(5, 100, None, "egemaps")}
 
 
-@pytest.mark.slow
 def test_a_users_own_cell_is_trained_beside_ours_and_loads_again(tmp_path):
     given = {"modality": "audio", "target": "arousal", "cell": "lstm", "context": "original", "keep_models": True}
     config = SweepConfig(workdir=tmp_path, **given, **SMALL | {"seeds": 1, "learning_rate": 0.03})

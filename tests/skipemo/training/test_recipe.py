@@ -16,8 +16,6 @@ from skipemo.inputs.context import trailing_mean
 from skipemo.training import members
 from skipemo.training.sampling import Batch
 
-pytestmark = pytest.mark.slow
-
 CORPUS = synthetic_corpus(("audio",), ("arousal",))
 GIVEN = {"context": "context2", "window": 6, "delay": 0, "centre": True, "epochs": 1}  # 72 inputs
 CONFIG = TrainConfig(hidden=4, engine="scan", crop=8, batch_size=4, **GIVEN)

@@ -156,7 +156,6 @@ def test_a_long_recording_is_predicted_in_chunks_as_if_at_once():
 
 
 @pytest.mark.parametrize(("engine", "together"), [("sparse", False), ("sparse", True), ("scan", True)])
-@pytest.mark.slow
 def test_a_packed_epoch_equals_the_same_epoch_alone(engine, together):
     trainer = Trainer(build_model(paper(engine=engine)), steps=400)
     data = record([r.features for r in CORPUS.train[:4]], [r.labels for r in CORPUS.train[:4]], 2000)
@@ -245,7 +244,6 @@ def test_a_trial_ends_once_it_is_past_its_peak_or_far_behind(scores, rival, sett
     assert is_settled(dict(enumerate(scores)), dict(enumerate(rival))) == settled
 
 
-@pytest.mark.slow
 def test_centring_removes_a_voice_but_keeps_a_lasting_mood():
     rng = np.random.default_rng(0)
 
