@@ -43,7 +43,7 @@ def assert_same(result, expected, share=1e-4):
         ("sparse", "lstm", 1, 1, 60),
         ("sparse", "lstm", 12, 2, 60),
         ("sparse", "gru", 12, 3, 60),
-        ("sparse", "lstm", 256, 1, 601),  # the widest that is compiled into one function
+        ("sparse", "lstm", 90, 1, 1501),  # the widest that takes its sequences in turn
         ("sparse", "lstm", 260, 1, 301),  # sequences in lockstep
         ("sparse", "gru", 300, 2, 60),
         ("unrolled", "lstm", 6, 1, 7),

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from skipemo.nn.cells import Cell, Gates, Layer, Weights, input_product, state_products
 from skipemo.nn.engines.scan import SkipOutput, without_padding
 from skipemo.nn.engines.sparse.forward import Hold, Trace, candidate_state, completed, grouped, ungrouped
-from skipemo.nn.engines.sparse.schedule import Schedule, folded_sum, put, take
+from skipemo.nn.engines.sparse.schedule import Schedule, folded_sum, native_loop, put, take
 from skipemo.nn.gate import Carry, Drive, Gate, State, binarize, blend, driven, gate_logit, next_probability, output_of
 
 _ROWS_PER_PRODUCT = 256
@@ -121,7 +121,6 @@ def _pull_update(
 
 def _pull_wait(
     cell: Cell,
-    schedule: Schedule,
     weights: Weights,
     transposed_kernels: list[Array],
     frames: Frames,
@@ -156,7 +155,7 @@ def _pull_wait(
         total = hold.first_probability + (hold.end - hold.start).astype(hold.logit.dtype) * increment(hold.start)
     else:
         total = lax.fori_loop(hold.start, hold.end, lambda frame, p: p + increment(frame), hold.first_probability)
-    return schedule.while_loop(lambda at: at[0] > hold.start, pull_skipped, (hold.end, total, flow))[2]
+    return native_loop(lambda at: at[0] > hold.start, pull_skipped, (hold.end, total, flow))[2]
 
 
 def _pull_holds(
@@ -172,7 +171,7 @@ def _pull_holds(
     assert trace.from_input is not None  # the trace has been completed
     frames = trace.from_input, drive, (cotangent.outputs, cotangent.updates)
     pull_update = schedule.over_lanes(partial(_pull_update, cell, weights, frames, lengths))
-    pull_wait = schedule.over_lanes(partial(_pull_wait, cell, schedule, weights, transposed_kernels, frames))
+    pull_wait = schedule.over_lanes(partial(_pull_wait, cell, weights, transposed_kernels, frames))
 
     def pull_row(at: tuple) -> tuple:
         row, flow, products = at[0] - 1, *at[1:]
@@ -185,7 +184,7 @@ def _pull_holds(
     def pull_group(group: Array, loop: tuple[Flow, ProductGradients]) -> tuple[Flow, ProductGradients]:
         flows, products = loop
         first_row = take(trace.bounds, group)
-        _, flow, products = schedule.while_loop(
+        _, flow, products = native_loop(
             lambda at: at[0] > first_row, pull_row, (take(trace.bounds, group + 1), take(flows, group), products)
         )
         return put(flows, group, flow), products

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from skipemo.nn.cells import Cell, Gates, Weights, propose, state_products
 from skipemo.nn.engines.scan import SkipOutput, valid_frames, without_padding
-from skipemo.nn.engines.sparse.schedule import Schedule, folded_sum, put, take
+from skipemo.nn.engines.sparse.schedule import Schedule, folded_sum, native_loop, put, take
 from skipemo.nn.gate import (
     Carry,
     Drive,
@@ -122,7 +122,7 @@ def _run_holds(
             return (hold.end < length).any(), row + 1, put(holds, row, recorded(hold)), *position
 
         logit = schedule.over_lanes(partial(_logit, weights.gate))(first.state)
-        _, row, holds, last, _, _ = schedule.while_loop(
+        _, row, holds, last, _, _ = native_loop(
             lambda at: at[0], run_hold, (True, take(bounds, group), holds, first, logit, jnp.zeros_like(length))
         )
         return put(lasts, group, last), holds, put(bounds, group + 1, row)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Int
 from skipemo.nn.cells import Weights
 
 _FEW_FEATURES = 256
+_CACHED_WEIGHTS = 2**15  # an LSTM of 90 units
 _TILE_NUMBERS = 2**19  # in a tile's input product
 
 
@@ -19,7 +20,6 @@ class Schedule(NamedTuple):
     """Sequences are taken in groups of `lanes`, and each lane advances by one update at a time."""
 
     lanes: int
-    native: bool  # compile each loop into one native function
     tile: tuple[int, int]  # sequences and frames
     recompute: bool  # the backward pass repeats the matrix products, which beats storing them
 
@@ -34,34 +34,29 @@ class Schedule(NamedTuple):
 
         return single
 
-    def while_loop(self, condition: Callable, body: Callable, start: Any) -> Any:
-        """XLA fuses a loop by itself, but only once its body is a single call."""
-        return lax.while_loop(condition, _as_one_function(body) if self.native else body, start)
 
+def native_loop(condition: Callable, body: Callable, start: Any) -> Any:
+    """A `while_loop` whose body is marked for XLA's CPU compiler to emit as one native function.
 
-def _as_one_function(function: Callable) -> Callable:
-    """Marks a call for XLA's CPU compiler to emit as one native function.
-
-    Otherwise its runtime launches each operation by itself, which costs more than a small cell's arithmetic. The call
-    may hold no scatter and no matrix-matrix product. An XLA that ignores the mark gives the same results more slowly.
+    Otherwise its runtime launches each operation by itself, which costs more than a small cell's arithmetic. XLA
+    ignores the mark where the body holds a matrix-matrix product, and gives the same results.
     """
-    return lambda *arguments: set_xla_metadata(
-        jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false"
-    )
+
+    def marked(at: Any) -> Any:
+        return set_xla_metadata(jax.jit(body)(at), xla_cpu_small_call="true", inlineable="false")
+
+    return lax.while_loop(condition, marked, start)
 
 
 def choose_schedule(weights: Weights, shape: tuple[int, ...]) -> Schedule:
     batch, frames, features = shape
-    # Reading the recurrent kernel from cache for each sequence beats one product for all, up to about 64 units at any
-    # batch size, 128 units at 16 sequences, and 256 units at 4.
-    size = weights.layers[0].state_kernel.size
-    native = size <= 2**14 or size * max(batch, 4) <= 2**20
-    lanes = 1 if native else batch
+    # Once the recurrent kernel outgrows the fastest cache, one product for all sequences beats reading it for each.
+    lanes = 1 if weights.layers[0].state_kernel.size <= _CACHED_WEIGHTS else batch
     rows = max(_TILE_NUMBERS // weights.layers[0].state_kernel.shape[1], 32 * lanes)
     spans = -(-frames * lanes // rows)
     span = -(-frames // spans)  # equal spans, to pad as little as possible
     sequences = max(n for n in range(lanes, batch + 1) if batch % n == 0 and (n == lanes or n * span <= rows))
-    return Schedule(lanes, native, (sequences, span), recompute=features <= _FEW_FEATURES)
+    return Schedule(lanes, (sequences, span), recompute=features <= _FEW_FEATURES)
 
 
 def take(tree: Any, *index: Int[Array, ""] | int) -> Any:
