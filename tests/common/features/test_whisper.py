@@ -39,14 +39,14 @@ def test_the_encoder_equals_transformers(tiny_whisper, tiny, seconds):
     clip, repository = sound(seconds), f"openai/{tiny_whisper}"
     front_end = transformers.WhisperFeatureExtractor()
     mel = front_end(clip, sampling_rate=16000, padding="do_not_pad", return_tensors="pt").input_features
-    encoder, outputs = transformers.WhisperModel.from_pretrained(repository).encoder.eval(), []
+    encoder, outputs = transformers.WhisperModel.from_pretrained(repository).encoder.double().eval(), []
     tokens = (mel.shape[-1] + 1) // 2  # their encoder insists on its configured length
     encoder.config.max_source_positions = tokens
     encoder.embed_positions = torch.nn.Embedding.from_pretrained(encoder.embed_positions.weight[:tokens])
     for block in encoder.layers[2:]:
         block.register_forward_hook(lambda _, __, out: outputs.append(torch.nn.functional.layer_norm(out[0], (384,))))
     with torch.no_grad():
-        encoder(mel)
+        encoder(mel.double())
     expected = torch.stack(outputs, dim=-2).reshape(tokens, 2, 384).numpy()
     np.testing.assert_allclose(Whisper(tiny_whisper, jnp.float32).encode([clip])[0], expected, atol=3e-3)
     assert np.sqrt(np.mean((tiny.encode([clip])[0] - expected) ** 2)) < 0.02  # bfloat16, on features of unit size

@@ -57,7 +57,9 @@ def test_engine_equals_scan_at_every_update_rate(engine, cell, hidden, layers, f
     for bias in BIAS_FOR_RATE.values():
         variables["params"]["gate_bias"] = np.float32(bias)
         result = tested(variables, x, None, lengths)
-        assert_same(result, expected(variables, x, None, lengths))
+        with jax.enable_x64():  # over many frames, scan's own rounding would pass the tolerance
+            exact = jax.device_get(expected(*jax.tree.map(np.float64, (variables, x)), None, lengths))
+        assert_same(result, exact)
         rates.append(result[1].updates[0].mean())
     assert rates[0] < 0.17
     assert rates[-1] == pytest.approx(1)

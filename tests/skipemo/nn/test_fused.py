@@ -179,7 +179,7 @@ def test_auto_takes_fused_only_where_it_has_passed(pretend_hopper, monkeypatch):
     assert resolve_engine("auto") == "scan"
     support.PASSED_ON_HARDWARE.add((support.HOPPER, "lstm"))
     assert resolve_engine("auto") == "fused"
-    assert {resolve_engine("auto", **model) for model in ({"cell": "gru"}, {"hidden": 65}, {"layers": 2})} == {"scan"}
+    assert {resolve_engine("auto", **model) for model in ({"cell": "gru"}, {"hidden": 129}, {"layers": 2})} == {"scan"}
 
 
 def test_pallas_is_not_imported_until_a_kernel_is_needed():
