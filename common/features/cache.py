@@ -148,7 +148,7 @@ def _groups(jobs: Mapping[int, _Job], seconds: float) -> Iterator[dict[int, Path
 def _recipe_key(feature_set: FeatureSet) -> str:
     """Changes with any setting, any library on the way, and the code that reads and extracts."""
     readers = (Path(str(module.__file__)) for module in (audio, containers, decoding))
-    compiling = Path(__file__).parents[1] / "numerics" / "compiling.py"  # not imported, as it loads JAX
-    code = [digest_of(path) for path in (*readers, compiling, *sorted(Path(__file__).parent.rglob("*.py")))]
+    numerics = (Path(__file__).parents[1] / "numerics" / name for name in ("compiling.py", "rounding.py"))  # load JAX
+    code = [digest_of(path) for path in (*readers, *numerics, *sorted(Path(__file__).parent.rglob("*.py")))]
     recipe = [feature_set.name, dict(feature_set.settings), code, [version(name) for name in ("av", "soxr")]]
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:20]

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from common.numerics.rounding import operand
+
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(
@@ -24,7 +26,7 @@ def matmul(
 
 def _product(subscripts: str, a: Any, b: Array, precision: str) -> Array:
     exact = "highest" if precision == "float32" else None
-    a, b = a.astype(precision), b.astype(precision)
+    a, b = operand(a, precision), operand(b, precision)
     return jnp.einsum(subscripts, a, b, precision=exact, preferred_element_type=jnp.float32)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ lazy import huggingface_hub
 
 from common.errors import UserError
 from common.io.messages import say
+from common.numerics.cores import thread_pool
 
 DOWNLOAD_MEGABYTES = {"whisper-tiny": 151, "whisper-base": 290, "whisper-small": 967}
 _FILES = ("config.json", "model.safetensors")
@@ -64,15 +66,16 @@ def _from_folder(folder: Path, blocks: int) -> Weights:
         shards = shards or dict.fromkeys(opened(_FILES[1]).keys(), _FILES[1])
         prefix = next((key.removesuffix("conv1.bias") for key in shards if key.endswith("conv1.bias")), "")
         blocks = min(blocks, config["encoder_layers"])
-        return _read(lambda key: opened(shards[prefix + key]).get_tensor(prefix + key), config, blocks)
+        hasher = stack.enter_context(thread_pool(1))  # in order, and on another core than the reading
+        return _read(lambda key: opened(shards[prefix + key]).get_tensor(prefix + key), config, blocks, hasher)
 
 
-def _read(tensor: Any, config: dict[str, Any], blocks: int) -> Weights:
+def _read(tensor: Any, config: dict[str, Any], blocks: int, hasher: Executor) -> Weights:
     digest = hashlib.sha256(str(config["encoder_attention_heads"]).encode())
 
     def read(key: str) -> np.ndarray:
         array = tensor(key).astype(np.float32, copy=False)
-        digest.update(array.data)
+        hasher.submit(digest.update, array.data)
         return array
 
     def affine(key: str) -> dict[str, np.ndarray]:
@@ -91,4 +94,4 @@ def _read(tensor: Any, config: dict[str, Any], blocks: int) -> Weights:
 
     stem = {"conv1": affine("conv1"), "conv2": affine("conv2"), "positions": read("embed_positions.weight")}
     layers = [block(f"layers.{i}") for i in range(blocks)]
-    return Weights(stem, layers, config["encoder_attention_heads"], digest.hexdigest())
+    return Weights(stem, layers, config["encoder_attention_heads"], hasher.submit(digest.hexdigest).result())
