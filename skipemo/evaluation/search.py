@@ -29,15 +29,15 @@ STOPS = (6, 10, 15, 22, 30, 40)  # epochs
 # The first of each is the starting point. All are in seconds.
 _WINDOWS = (0.5, 0.2, 1.0)
 _DELAYS = (-2.0, -1.0, 0.0, 2.0)
+_PATIENCE = 8  # epochs
 _DIVERGED = -np.inf
 # Of held-out CCC:
 _WORTH_A_CHANGE = 0.005
-_LEARNED = 0.2  # below this, a fall may be noise before a slow start
-_FAR_BEHIND = 0.05
+_LEARNED = 0.2  # below this, a fall or a lead may be noise before a slow start
 _LINEAR_SHARES = (-0.1, 0.05), (0.0, 0.75)  # the linear path's leads over the cell, and its shares at those leads
 TRIALS_NOTE = (
     f"Settings were tried in the order shown, by {FOLDS}-fold cross-validation over the training recordings. A change "
-    f"was kept if it added {_WORTH_A_CHANGE} of CCC. A trial that was past its peak or far behind ended early. "
+    f"was kept if it added {_WORTH_A_CHANGE} of CCC. A trial that was past its peak or behind the best ended early. "
     "linear_ccc is the linear path's own score, whose lead over the cell sets its share of the prediction."
 )
 
@@ -144,12 +144,11 @@ def _stops(given: SearchSettings) -> tuple[int, ...]:
 
 
 def is_settled(curve: Curve, rival: Curve) -> bool:
-    """More epochs are unlikely to help: it has passed its peak by two stops, or from the third stop is far behind."""
-    scores = list(curve.values())
-    if len(scores) < 3:
-        return False
-    rivals_best = max((score for epoch, score in rival.items() if epoch <= max(curve)), default=_DIVERGED)
-    return max(scores[:-2]) > max(*scores[-2:], _LEARNED) or max(scores) < rivals_best - _FAR_BEHIND
+    """More epochs are unlikely to help: it is well past its peak, or behind where the rival was by now."""
+    now, peak = max(curve), max(curve, key=curve.__getitem__)
+    rivals_best = max((score for epoch, score in rival.items() if epoch <= now), default=_DIVERGED)
+    past_its_peak = now - peak >= _PATIENCE and curve[peak] > _LEARNED
+    return past_its_peak or (len(curve) > 1 and rivals_best > max(curve[peak], _LEARNED))
 
 
 class _Settled(Exception):

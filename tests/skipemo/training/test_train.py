@@ -16,7 +16,7 @@ from skipemo.commands.fit import prepare, search_and_train
 from skipemo.corpora.recording import Clock, Corpus, Modality, Recording
 from skipemo.corpora.synthetic import synthetic_corpus
 from skipemo.evaluation.scoring import pooled_ccc
-from skipemo.evaluation.search import is_settled
+from skipemo.evaluation.search import STOPS, is_settled
 from skipemo.inputs.frontend import View
 from skipemo.nn.regressor import Regressor, _kept
 from skipemo.training.model import build_model
@@ -236,12 +236,16 @@ def test_the_raters_delay_is_found_without_the_development_set():
         ([0.8, 0.7, 0.79], [], True),
         ([0.8, 0.7, 0.81], [], False),
         ([0.1, -0.1, 0.0], [], False),  # a slow start
-        ([0.5, 0.6, 0.7], [0.6, 0.7, 0.76], True),
-        ([0.5, 0.6, 0.7], [0.6, 0.7, 0.74, 0.9], False),  # the rival had more epochs
+        ([0.5, 0.6, 0.7, 0.69], [], False),  # 7 epochs after its peak
+        ([0.5, 0.6, 0.7, 0.8, 0.79], [], True),  # 8 epochs after
+        ([0.5], [0.6, 0.7], False),
+        ([0.5, 0.69], [0.6, 0.7], True),
+        ([0.5, 0.71], [0.6, 0.7, 0.9], False),  # the rival had more epochs
+        ([0.0, 0.05], [0.1, 0.15, 0.3], False),  # neither has started
     ],
 )
-def test_a_trial_ends_once_it_is_past_its_peak_or_far_behind(scores, rival, settled):
-    assert is_settled(dict(enumerate(scores)), dict(enumerate(rival))) == settled
+def test_a_trial_ends_once_it_is_past_its_peak_or_behind(scores, rival, settled):
+    assert is_settled(*(dict(zip(STOPS, curve, strict=False)) for curve in (scores, rival))) == settled
 
 
 def test_centring_removes_a_voice_but_keeps_a_lasting_mood():
