@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """Tracks arousal or valence over long recordings with a skip RNN.
 
-  run_avec.py train   --data=DIR --modality=audio --target=arousal --workdir=DIR
-  run_avec.py sweep   --data=DIR --preset=paper --workdir=DIR
-  run_avec.py crossval --data=DIR --folds=4 --workdir=DIR
-  run_avec.py predict --model=WORKDIR --input=FILE|DIR|- --output=FILE.csv|.html
-  run_avec.py bench   --workdir=DIR
+  run_avec train   --data=DIR --modality=audio --target=arousal --workdir=DIR
+  run_avec sweep   --data=DIR --preset=paper --workdir=DIR
+  run_avec crossval --data=DIR --folds=4 --workdir=DIR
+  run_avec predict --model=WORKDIR --input=FILE|DIR|- --output=FILE.csv|.html
+  run_avec bench   --workdir=DIR
 
 train is the default command. Add --help after a command for its flags.
 """

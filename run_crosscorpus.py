@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """Carries speech emotion classes from a labelled corpus to an unlabelled one.
 
-  run_crosscorpus.py predict  --input=PATH [--model=WORKDIR] [--output=FILE.csv]
-  run_crosscorpus.py train    --source=PATH[,PATH] [--target=PATH] --workdir=DIR
-  run_crosscorpus.py matrix   --corpora=PATH,PATH,PATH --method=linear,dann,msda --workdir=DIR
-  run_crosscorpus.py crossval --corpora=PATH,PATH --leave_out=speaker --workdir=DIR
-  run_crosscorpus.py extract  --corpora=PATH,PATH --output=DIR
+  run_crosscorpus predict  --input=PATH [--model=WORKDIR] [--output=FILE.csv]
+  run_crosscorpus train    --source=PATH[,PATH] [--target=PATH] --workdir=DIR
+  run_crosscorpus matrix   --corpora=PATH,PATH,PATH --method=linear,dann,msda --workdir=DIR
+  run_crosscorpus crossval --corpora=PATH,PATH --leave_out=speaker --workdir=DIR
+  run_crosscorpus extract  --corpora=PATH,PATH --output=DIR
 
 train is the default command. Add --help after a command for its flags.
 """

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from time import monotonic
 
 from rich.console import Console
 lazy from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from common.errors import spelled
 
+_SECONDS_BETWEEN_LINES = 10
 _console = ContextVar("console", default=Console(markup=False, highlight=False, emoji=False))  # noqa: B039
 
 
@@ -28,14 +30,16 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(description: str, total: int, logged: bool = False) -> Iterator[Callable[[float], None]]:
-    """Yields a function that advances a bar. Outside a terminal, each advance is a line if `logged`."""
+    """Yields a function that advances a bar. Outside a terminal, one that is `logged` is a line now and then."""
     console, columns = _console.get(), (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(description, total=total)
+        task, due = bar.add_task(description, total=total), 0.0
 
         def advance(done: float) -> None:
+            nonlocal due
             bar.advance(task, done)
-            if logged and not console.is_terminal:
+            if logged and not console.is_terminal and (monotonic() >= due or bar.finished):
+                due = monotonic() + _SECONDS_BETWEEN_LINES
                 say(f"{description}: {bar.tasks[0].completed:.0f} of {total} done.")
 
         yield advance

@@ -1,1 +1,1 @@
-"""The commands of `run_crosscorpus.py`, and their configs."""
+"""The commands of `run_crosscorpus`, and their configs."""

@@ -1,4 +1,4 @@
-"""The settings of `run_crosscorpus.py`."""
+"""The settings of `run_crosscorpus`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -90,6 +90,9 @@ def run_prediction(config: PredictConfig) -> pd.DataFrame:
     if len(table) <= _MOST_SHOWN:
         shown = table.head(len(corpus.clips))
         show_table("", shown[["file", "prediction"]].assign(probability=shown.filter(regex="^p_").max(axis=1)))
+    else:
+        shares = table["prediction"].value_counts(normalize=True)
+        say(f"Predicted: {', '.join(f'{share:.0%} {label}' for label, share in shares.items())}.")
     known = f", {sum(speakers >= 0)} by known speakers" if config.model else " by the ready model"
     say(f"Wrote {output}: {len(corpus.clips)} of {len(table)} clips predicted{known}.")
     return table

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from common.errors import UserError
-from common.io.files import on_disk
+from common.io.files import on_disk, printable
 from msda.corpora.clips import Clip
 from msda.corpora.listing import Listing
 
@@ -19,7 +19,7 @@ def matched_labels(given: Listing, target: Listing) -> dict[str, str]:
 
     index: dict[tuple, set[str]] = defaultdict(set)
     for clip in target.clips:
-        for key in (*keys(clip, target.root), (clip.id, 0, None)):  # an id as predictions.csv has it
+        for key in (*keys(clip, target.root), (printable(clip.file), clip.start, clip.end)):  # as in predictions.csv
             index[key].add(clip.id)
     labels: dict[str, str] = {}
     for clip in (clip for clip in given.clips if clip.emotion):

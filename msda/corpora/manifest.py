@@ -45,12 +45,15 @@ def read_manifest(path: Path, own: bool | None = None) -> Manifest:
     names = list(filter(None, header.names))
     file, arrays, ids, emotion, speaker = (find_column(names, k) for k in (FILE, _ARRAYS, _ID, EMOTION, SPEAKER))
     others = [name for name in names if name not in (file, arrays, emotion, speaker) and _may_be_feature(name)]
+    if "prediction" in names:  # a run's own table, to which labels were added
+        others = [name for name in others if not name.startswith("p_") and name != "problem"]
     table, rest = _read(header, list(pd.Index(names).drop(others)), others)
     cells = pd.concat([table, rest], axis=1)
     file, arrays = file or _naming(cells, AUDIO_SUFFIXES), _naming(cells, (".npy",), file, arrays)
     table = composed(table, file, arrays).assign(**{name: cells[name].fillna("") for name in (file, arrays) if name})
     numeric = [] if arrays else [name for name in rest if _numeric(rest[name])]
-    columns = numeric if numeric and _are_features(path, table[file] if file else None, len(numeric), own) else []
+    files = table[file].str.replace(r"#t=.*", "", regex=True) if file else None
+    columns = numeric if numeric and _are_features(path, files, len(numeric), own) else []
     if not (file or arrays or columns):
         raise UserError(f"{path} has no column named 'file', and none of features. Add one, with each clip's path.")
     if not (key := file or arrays or (ids if ids and table[ids].is_unique and table[ids].all() else None)):
@@ -121,7 +124,8 @@ def _refuse_unread_times(path: Path, cells: pd.DataFrame, rows: dict[int, Clip],
             raise UserError(f"{path}: column {name!r} may be where a clip starts or ends. {cure}")
         if plain_name(name) == "channel" and cells[name].nunique() > 1:
             raise UserError(f"{path} has a column {name!r}, but channels are mixed. Save each as a file, or remove it.")
-    if not any(time_role(name) in ("end", "offset", "duration") for name in cells):
+    has_ends = any(time_role(name) in ("end", "offset", "duration") for name in cells)
+    if not has_ends and all(clip.end is None for clip in rows.values()):
         starts = {clip.file: clip.start for clip in rows.values()}
         if line := next((line for line, clip in rows.items() if clip.start != starts[clip.file]), None):
             raise UserError(f"{path}, line {line}: {rows[line].file} has several starts but no ends. Add a column end.")

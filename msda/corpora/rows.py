@@ -16,6 +16,7 @@ FILE = ("file", "path", "filename", "filepath", "wav", "audio", "file_id", "audi
 EMOTION = ("emotion", "label", "emo", "class", "emotion_label", "emotions", "labels")
 _PEOPLE = ("speaker", "spk", "spkr", "actor", "participant", "subject", "subj", "talker", "person")
 SPEAKER = (*(name + tail for name in _PEOPLE for tail in ("", "_id", "_name", "_code", "_no")), "speakers", "client_id")
+_PART = re.compile(r"(?P<file>.+)#t=(?P<start>\d+(\.\d+)?)(,(?P<end>\d+(\.\d+)?))?")  # as `Clip.id` writes it
 
 
 def clips_in(path: Path, table: pd.DataFrame, file: str, emotion: str | None, speaker: str | None) -> dict[int, Clip]:
@@ -26,6 +27,11 @@ def clips_in(path: Path, table: pd.DataFrame, file: str, emotion: str | None, sp
         if not name:
             raise UserError(f"{path}, line {line}: the file's name is missing. Add it, or remove the row.")
         times = 0.0 if np.isnan(start) else start, None if np.isnan(end) else end
+        if part := _PART.fullmatch(name):
+            name, named = part["file"], (float(part["start"]), float(part["end"]) if part["end"] else None)
+            if not np.isnan(start) and times != named:
+                raise UserError(f"{path}, line {line}: the times after #t= are not its start and end. Keep one pair.")
+            times = named
         word, voice = (re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in (word, voice))  # pandas' 3, beside empty cells
         voice = None if voice.casefold() in UNKNOWN else voice
         clips[line] = Clip(name.replace("\\", "/"), emotion_name(word), voice, *times)

@@ -54,7 +54,8 @@ def remarks(listing: Listing) -> list[str]:
 
 def describe(listing: Listing) -> str:
     speakers = len({clip.speaker for clip in listing.clips} - {None})
-    counts = f"{len(listing.clips)} clips, {speakers or 'no known'} speakers"
+    clips = f"{len(listing.clips)} clip{'s' * (len(listing.clips) != 1)}"
+    counts = f"{clips}, {speakers or 'no known'} speaker{'s' * (speakers != 1)}"
     return f"{listing.name} ({listing.layout}): {counts}; {_emotions(listing.clips)}."
 
 
@@ -88,7 +89,7 @@ def _refuse_ratings(listing: Listing) -> None:
     if fractions or len(numbers) > _MOST_CODES:
         raise UserError(
             f"{listing.name} (in {listing.root}) has labels such as {(fractions or numbers)[0]}, which are ratings and "
-            "not classes. Write each emotion as a word, or track ratings over time with run_avec.py."
+            "not classes. Write each emotion as a word, or track ratings over time with run_avec."
         )
 
 

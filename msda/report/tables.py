@@ -33,7 +33,10 @@ def score_tables(trials: Sequence[Trial], taught: bool = False) -> dict[str, pd.
     tables = {title: _comparison(trials, ["linear", *own], ("wa", "ua")) for title, own in groups.items()}
     overview = {"UA of every method": _comparison(trials, methods, ("ua",))} if len(tables) > 1 else {}
     overview["Macro F1"] = _comparison(trials, methods, ("f1",))
-    return tables | overview | {"Intervals": _intervals(trials, methods), "Recall by class": _recalls(trials)}
+    tables |= overview | {"Intervals": _intervals(trials, methods), "Recall by class": _recalls(trials)}
+    if trials[0].pair.folds is None:
+        return tables
+    return {title: table.drop(columns="target").rename(columns={"source": "corpus"}) for title, table in tables.items()}
 
 
 def predicted_classes(trials: Sequence[Trial]) -> pd.DataFrame:

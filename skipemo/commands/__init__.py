@@ -1,1 +1,1 @@
-"""The commands of `run_avec.py`, and their configs."""
+"""The commands of `run_avec`, and their configs."""

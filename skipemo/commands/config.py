@@ -1,4 +1,4 @@
-"""The settings of `run_avec.py`."""
+"""The settings of `run_avec`."""
 
 import copy
 from collections.abc import Collection, Mapping

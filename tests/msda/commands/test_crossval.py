@@ -52,6 +52,13 @@ def test_shuffled_labels_score_chance_and_true_ones_far_more(crossval, protocol,
     assert scores.between(0.19, 0.31).all() if shuffled else scores["mixture"] > 0.4
 
 
+def test_a_table_of_speaker_folds_names_each_corpus_once(crossval, monkeypatch, tmp_path):
+    monkeypatch.undo()  # so that the report is written
+    crossval(FIRST, SECOND, folds=2, method="source_only")
+    table = pd.read_csv(tmp_path / "run" / "tables" / "scores.csv")
+    assert table.iloc[:, :2].to_dict("list") == {"corpus": ["00c", "11c", "mean"], "chance": [25.0] * 3}
+
+
 def test_each_corpus_is_predicted_from_all_the_others(crossval):
     results, _ = crossval(FIRST, SECOND, synthetic_pair(48, 24)[1], leave_out="corpus", method="source_only")
     assert (results["source"] + ">" + results["target"]).tolist() == ["11c+22c>00c", "00c+22c>11c", "00c+11c>22c"]

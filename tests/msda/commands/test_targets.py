@@ -70,6 +70,18 @@ def test_given_labels_are_learned_from_and_never_scored(train):
         train(TARGET, target_labels=TARGET[["file", "emotion"]][:4], method="linear")
 
 
+@pytest.mark.parametrize("columns", [slice(None), ["file", "emotion"]])
+def test_labels_may_be_typed_into_a_copy_of_the_predictions(train, capsys, columns):
+    parts = TARGET.assign(file="call.wav", start=1.5 * np.arange(120), end=1.5 * np.arange(1, 121))
+    typed = train(parts)[1].assign(emotion=TARGET["emotion"][:20])
+    assert typed["file"][1] == "call.wav#t=1.5,3"
+    expected = train(parts, target_labels=parts[["file", "start", "end", "emotion"]][:20])[1]
+    pd.testing.assert_frame_equal(train(parts, target_labels=typed.loc[:, columns])[1], expected)
+    assert "features of target_labels.csv" not in capsys.readouterr().out
+    with pytest.raises(UserError, match="line 2: the times after #t= are not its start and end"):
+        train(parts, target_labels=typed.assign(end=typed["end"] + 1))
+
+
 def test_without_a_target_the_command_and_fit_give_one_model_that_predict_takes(train, tmp_path):
     x = TARGET.filter(regex=r"^x\d").to_numpy()
     model = msda.fit(SOURCE.filter(regex=r"^x\d"), SOURCE["emotion"])
