@@ -20,11 +20,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA holds emodb/ and banglaser/clips.csv. The run's own folder, with its paths and report, stays under runs/.
+# DATA holds emodb/ and banglaser/clips.csv.
 ready-model: $(VENV)/.installed
-	rm -rf runs/ready-model
-	$(BIN)/python run_crosscorpus.py train --source=$(DATA)/emodb,$(DATA)/banglaser/clips.csv --workdir=runs/ready-model
-	$(BIN)/python -c 'import msda; msda.load("runs/ready-model").save("msda/ready_model")'
+	$(BIN)/python tools/make_ready_model.py $(DATA)/emodb $(DATA)/banglaser/clips.csv
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

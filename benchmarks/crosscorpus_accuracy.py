@@ -13,6 +13,7 @@ unseen       speakers and corpora that adaptation never saw, with and without en
 ready        the ready model, on the corpora that it was not trained on
 """
 
+import dataclasses
 import itertools
 import sys
 from collections import defaultdict
@@ -194,13 +195,13 @@ def unseen():
 
 
 def ready():
-    model = msda.load(READY_MODEL)
-    for path in sys.argv[2:]:
-        if not was_trained_on(model.models[0], (clips := four_classes(path)).features):
+    whole = msda.load(READY_MODEL)
+    plain = dataclasses.replace(whole, models=[{k: v for k, v in whole.models[0].items() if k != "telephone"}])
+    for path, (name, model) in itertools.product(sys.argv[2:], {"ready": whole, "no telephone weights": plain}.items()):
+        if not was_trained_on(whole.models[0], (clips := four_classes(path)).features):
             order, predicted = np.argsort(model.classes), model.predict(clips.features)
-            print(
-                path, cell([scores(model.probabilities(clips.features)[:, order], model.classes[order], clips.labels)])
-            )
+            probabilities = model.probabilities(clips.features)[:, order]
+            print(path, name, cell([scores(probabilities, model.classes[order], clips.labels)]))
             print(pd.crosstab(clips.labels, predicted, normalize="index").round(2), flush=True)
 
 

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 
 from common.io.audio import AUDIO_SUFFIXES, RATE, read_audio
 from common.io.files import files_under
@@ -38,16 +39,17 @@ def load_peer():
 
 
 def tuned_pytorch(paths):
-    """Six blocks in bfloat16, with each clip padded only to the next half second."""
+    """The seven blocks in use, in bfloat16 if the CPU has it, with each clip padded only to the next half second."""
     torch, front_end, encoder = load_peer()
-    encoder, functional = encoder.bfloat16(), torch.nn.functional
+    dtype = torch.bfloat16 if __cpu_features__.get("AVX512BF16") else torch.float32
+    encoder, functional = encoder.to(dtype), torch.nn.functional
     for samples in map(read_audio, paths):
         audio = np.pad(samples, (0, -len(samples) % (RATE // 2)))
-        x = front_end(audio, sampling_rate=RATE, padding="do_not_pad", return_tensors="pt").input_features.bfloat16()
+        x = front_end(audio, sampling_rate=RATE, padding="do_not_pad", return_tensors="pt").input_features.to(dtype)
         for convolution in (encoder.conv1, encoder.conv2):
             x = functional.gelu(convolution(x))
         x = x.transpose(1, 2) + encoder.embed_positions.weight[: x.shape[2]]
-        for index, block in enumerate(encoder.layers[:6]):
+        for index, block in enumerate(encoder.layers[:7]):
             x = block(x, None)
             if index >= 2:
                 functional.layer_norm(x.float(), x.shape[-1:]).mean(1)

@@ -11,9 +11,8 @@ from common.errors import UserError
 from msda.corpora.clips import emotion_name
 from msda.methods.protocol import Task
 from msda.methods.settings import stated_shares
-from msda.methods.source_only import was_trained_on
+from msda.methods.source_only import source_scores, was_trained_on
 from msda.methods.table import FitSettings
-from msda.methods.teacher.views import linear_logits
 from msda.recognizer import Recognizer, Scope, load
 
 READY_MODEL = Path(__file__).parent / "ready_model"
@@ -43,7 +42,7 @@ def briefed(task: Task, settings: FitSettings, scope: Scope, layout: str = "") -
         return task, ["The ready model is left out, as it was trained on the target's corpus."]
     opinion, scores = (
         np.full((len(task.target.speakers), len(names)), np.nan),
-        linear_logits(model, task.target.features),
+        source_scores(model, task.target.features),
     )
     opinion[:, [names.index(name) for name in shared]] = scores[:, [classes.index(name) for name in shared]]
     line = "The ready model, trained on EmoDB and BanglaSER, adds its evidence to the source's. --without=ready_model"

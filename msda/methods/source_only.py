@@ -27,11 +27,22 @@ class SourceOnly(Method):
         return model | {"hashes": _hashes(model, task.source.features)}
 
     def logits(self, model: Arrays, clips: Clips) -> Logits:
-        return SHARPNESS * linear_logits(model, clips.features)
+        return SHARPNESS * source_scores(model, clips.features)
+
+
+def source_scores(model: Arrays, features: Features) -> Logits:
+    """The ready model also has weights for telephone speech, and a classifier of the channel to tell when."""
+    scores = linear_logits(model, features)
+    if "telephone" not in model:
+        return scores
+    is_call = linear_logits(model["channel"], features).argmax(axis=1, keepdims=True)
+    return np.where(is_call, linear_logits(model["telephone"], features), scores)
 
 
 def was_trained_on(model: Arrays, features: Features) -> bool:
     """Whether any of these clips was in the source, even if it has been converted since."""
+    if "telephone" in model and was_trained_on(model["telephone"], features):
+        return True
     own, pieces = model["hashes"], chunks(len(features), model["hashes"].size)
     differences = (np.bitwise_count(_hashes(model, features[rows])[:, None] ^ own).sum(axis=2) for rows in pieces)
     return any(counts.min() <= _SAME_CLIP for counts in differences)

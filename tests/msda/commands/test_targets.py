@@ -12,7 +12,9 @@ import msda
 from common.errors import UserError
 from msda.briefing import READY_MODEL, briefed
 from msda.corpora.synthetic import synthetic_pair
+from msda.methods.source_only import source_scores
 from msda.methods.table import FitSettings
+from tools.telephone_copies import write_call
 
 SOURCE, TARGET = (
     pd.DataFrame(c.features[:, 0, 0]).add_prefix("x").assign(**pd.DataFrame(c.clips)[["file", "emotion", "speaker"]])
@@ -95,7 +97,24 @@ def test_without_a_target_the_command_and_fit_give_one_model_that_predict_takes(
 
 def test_the_ready_model_is_small_and_holds_no_clips_features():
     assert sum(path.stat().st_size for path in READY_MODEL.rglob("*")) < 2e6
-    assert msda.load(READY_MODEL).models[0].keys() == {"scaler", "weights", "bias", "hashes"}
+    (model,), linear = msda.load(READY_MODEL).models, {"scaler", "weights", "bias"}
+    assert model.pop("channel").keys() == linear
+    assert model.pop("telephone").keys() == model.keys() == linear | {"hashes"}
+
+
+def test_the_ready_model_does_not_take_a_telephone_for_sadness(real_data, tmp_path):
+    for i, path in enumerate(sorted((real_data / "ravdess").rglob("03-01-01-*"))[::4]):
+        write_call(path, tmp_path / f"{i}.mp3", "libmp3lame", 16_000)
+    table = msda.run_prediction(msda.PredictConfig(input=tmp_path, output=tmp_path / "out.csv"))
+    assert (table["prediction"] == "neutral").mean() > 0.6
+
+
+def test_each_clip_gets_the_weights_of_its_channel():
+    def linear(*weights):
+        return {"scaler": {"mean": np.zeros(2), "deviation": np.ones(2)}, "weights": np.array(weights), "bias": 0}
+
+    model = linear([0, 0], [1, 2]) | {"telephone": linear([0, 0], [3, 4]), "channel": linear([-1, 1], [0, 0])}
+    assert source_scores(model, np.array([[-1.0, 1], [1, 1]])[:, None, None]).tolist() == [[1, 2], [3, 4]]
 
 
 def test_the_ready_model_labels_a_clip_and_gives_no_opinion_on_its_own_corpus(real_data, tmp_path, capsys):
