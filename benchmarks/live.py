@@ -38,7 +38,7 @@ def scores(tracker, corpus):
 
 
 def causal_ridge(frontend, corpus, steps):
-    """On the mean of the network's last inputs, stretched to the labels' variance. A run's ridge_ccc looks ahead."""
+    """On the mean of the network's last inputs, stretched to the labels' variance."""
     train, devel = ([trailing_mean(frontend.inputs(r.features), steps) for r in part] for part in corpus[:2])
     labels = [frontend.targets(r.frame_labels(frontend.period))[:, 0] for r in corpus.train]
     weights, power = ridge(((x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(train, labels, strict=True)), 0.1)

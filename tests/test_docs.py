@@ -24,7 +24,7 @@ COMMANDS = [line for line in "".join(blocks("sh")).replace("\\\n", "").splitline
 
 
 def test_the_examples_are_found():
-    assert len(EXAMPLES) == 12
+    assert len(EXAMPLES) == 13
     assert len(COMMANDS) >= 18
 
 
@@ -47,7 +47,7 @@ def test_a_command_line_reaches_the_library(line, monkeypatch):
     monkeypatch.setattr(command, "tune_process", lambda: None)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(sys, "argv", shlex.split(re.sub(r"[][]", "", line), comments=True))
-    importlib.import_module(sys.argv[0].removesuffix(".py")).main()
+    importlib.import_module(sys.argv[0]).main()
     assert len(calls) == 1
 
 

@@ -54,7 +54,9 @@ def copies_at_every_change(folder, copies):
         LISTENERS.clear()
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "command", ["avec train", *(pytest.param(c, marks=pytest.mark.slow) for c in list(COMMANDS)[1:])]
+)
 def test_a_run_carries_on_from_whatever_a_kill_leaves(command, tmp_path, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # drawing is slow
     with monkeypatch.context() as patch, copies_at_every_change(tmp_path / "run", tmp_path / "killed"):
@@ -82,6 +84,7 @@ run_avec.main()
 """
 
 
+@pytest.mark.slow
 def test_signals_save_first_and_a_killed_process_frees_its_folder(start, tmp_path):
     given, saved = TINY_RNN | {"preset": "paper", "seeds": 1}, []
     flags = [f"--{name}={value}" for name, value in (given | {"workdir": tmp_path / "run"}).items()]

@@ -7,13 +7,14 @@ from jaxtyping import Array
 from numpy._core._multiarray_umath import __cpu_features__
 
 
-def _multiplies_bfloat16() -> bool:
-    return jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16", False)
+def product_type(dtype: DTypeLike) -> DTypeLike:
+    """For values of `dtype`. A CPU without bfloat16 instructions multiplies them twice as fast in float32."""
+    return dtype if jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16") else jnp.float32
 
 
 def operand(a: Array, dtype: DTypeLike) -> Array:
-    """`a` rounded to `dtype`. A CPU without bfloat16 instructions multiplies those values twice as fast in float32."""
-    if jnp.dtype(dtype) == jnp.float32 or _multiplies_bfloat16():
+    """`a` rounded to `dtype`, in its `product_type`."""
+    if jnp.dtype(dtype) == product_type(dtype):
         return a.astype(dtype)
     kind = jnp.finfo(dtype)
     return jax.lax.reduce_precision(a.astype(jnp.float32), kind.nexp, kind.nmant)

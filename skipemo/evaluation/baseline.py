@@ -11,6 +11,7 @@ from jaxtyping import Float
 from common.numerics.ridge import ridge
 from skipemo.corpora.recording import Recording
 from skipemo.inputs.centring import smoothed
+from skipemo.inputs.context import trailing_mean
 from skipemo.inputs.frontend import Frontend
 
 WIDEST = 10_000  # past this, the normal equations need gigabytes
@@ -19,13 +20,16 @@ WIDEST = 10_000  # past this, the normal equations need gigabytes
 def ridge_predictions(
     frontend: Frontend, train: Sequence[Recording], evaluated: Sequence[Recording]
 ) -> list[Float[np.ndarray, "frames targets"]] | None:
-    """The baseline's predictions, or None if the features are too wide."""
+    """The baseline's predictions, or None if the features are too wide. A live one hears only the last 2 s."""
     # Once averaged, stacked neighbours would repeat one another. The average is centred, so it already looks ahead.
     view = frontend.view._replace(context="context3", window=frontend.stride, delay=max(frontend.view.delay, 0))
-    frontend = frontend._replace(view=view, pool=1)
+    frontend = frontend._replace(view=frontend.view if frontend.live else view, pool=1)
 
     def design(recording: Recording) -> np.ndarray:
-        return smoothed(frontend.inputs(recording.features), frontend.period * frontend.stride)
+        inputs = frontend.inputs(recording.features)
+        if frontend.live:
+            return trailing_mean(inputs, max(1, frontend.recent_steps // 2))
+        return smoothed(inputs, frontend.period * frontend.stride)
 
     if frontend.components > WIDEST:
         return None

@@ -18,11 +18,22 @@ from common.features import opensmile
 from common.features.feature_set import FeatureSet
 from common.features.windows import sliding
 from common.io.audio import read_audio
-from skipemo import PredictConfig, Stream, SweepConfig, Tracker, TrainConfig, fit, run_prediction, run_training
+from skipemo import (
+    PredictConfig,
+    Stream,
+    SweepConfig,
+    Tracker,
+    TrainConfig,
+    fit,
+    read_corpus,
+    run_prediction,
+    run_training,
+)
 from skipemo.corpora import Clock
 from skipemo.corpora.clock import on_clock
 from skipemo.corpora.live import LiveFrames
 from skipemo.corpora.recording import Series
+from skipemo.evaluation.baseline import ridge_predictions
 from skipemo.inputs.centring import Centring, RunningCentring
 
 SMALL = {"preset": "live", "hidden": 8, "epochs": 2, "engine": "scan", "update_rate": 0.25}
@@ -142,6 +153,15 @@ def test_a_row_is_due_when_its_time_has_come_and_later_audio_never_changes_it(tr
     assert np.array_equal(same[:61], changed[:61]) and not np.allclose(same, changed)
 
 
+def test_the_baseline_of_a_live_model_hears_no_later_frame(root, tracker):
+    corpus = read_corpus(root / "data", features="egemaps", live=True)
+    whole = corpus.devel[0]
+    changed = whole._replace(features=np.concatenate([whole.features[:101], whole.features[101:] + 1]))
+    before, after = ridge_predictions(tracker.frontend, corpus.train, [whole, changed])
+    np.testing.assert_array_equal(before[:101], after[:101])
+    assert (before[105:] != after[105:]).any()
+
+
 def test_predict_encodes_only_updates_and_equals_the_predictions_of_train(root, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "devel_1.wav").symlink_to(root / "data" / "audio" / "devel_1.wav")
@@ -218,6 +238,7 @@ def test_what_cannot_be_followed_is_refused(root, tracker, monkeypatch):
 
 
 @pytest.mark.parametrize("features", ["whisper-tiny", "egemaps"])
+@pytest.mark.slow
 def test_the_script_follows_a_pipe_with_a_real_encoder_until_it_is_stopped(root, tmp_path, start, request, features):
     request.getfixturevalue("tiny_whisper") if features == "whisper-tiny" else pytest.importorskip("opensmile")
     settings = [f"--{name}={value}" for name, value in SMALL.items()]

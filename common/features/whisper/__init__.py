@@ -18,6 +18,7 @@ from common.features.spans import FRAME_SAMPLES, FRAME_SECONDS, Segments
 from common.features.whisper.encoder import MOST_TOKENS, TOKEN_SAMPLES, Block, Stem, padded, token_count
 from common.features.whisper.weights import load_weights
 from common.numerics.compiling import compiled
+from common.numerics.rounding import product_type
 
 FIRST_BLOCK, LAST_BLOCK = 3, 6  # counted from 1
 _LENGTHS = (48, 80, 112, 144, 176, 208, 256, 320, 400, 500, 750, 1000, MOST_TOKENS)  # one compiled program each
@@ -37,7 +38,7 @@ def _block(params: Any, x: Array, valid: Array, heads: int) -> tuple[Any, Array]
 
 
 class Whisper:
-    """A pretrained encoder, by name or from a folder. Products take `dtype` inputs and add up in float32."""
+    """A pretrained encoder, by name or from a folder. Kernels are rounded to `dtype`, and sums are float32."""
 
     def __init__(self, name: str, dtype: Any = jnp.bfloat16, last_block: int = LAST_BLOCK):
         self.name, self._dtype, self._lock = name, dtype, threading.Lock()
@@ -49,7 +50,9 @@ class Whisper:
     @cached_property
     def _params(self) -> tuple[Any, list[Any]]:
         def on_device(path: tuple, array: np.ndarray) -> Array:
-            return jax.device_put(array.astype(self._dtype) if path[-1].key == "kernel" else array)
+            if path[-1].key == "kernel":
+                array = array.astype(self._dtype).astype(product_type(self._dtype), copy=False)
+            return jax.device_put(array)
 
         return jax.tree_util.tree_map_with_path(on_device, (self._weights.stem, self._weights.blocks))
 
@@ -138,7 +141,8 @@ class Whisper:
     @property
     def _settings(self) -> dict[str, Any]:
         backend = jax.default_backend(), jax.local_devices()[0].device_kind  # each rounds in its own way
-        precision = jnp.dtype(self._dtype).name, jax.config.jax_default_matmul_precision
+        types = [jnp.dtype(dtype).name for dtype in (self._dtype, product_type(self._dtype))]
+        precision = *types, jax.config.jax_default_matmul_precision
         return {"weights": self._weights.digest, "precision": precision, "jax": version("jaxlib"), "backend": backend}
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from common.io.audio import RATE
-from common.numerics.rounding import operand
 
 HOP, WINDOW = 160, 400  # samples
 TOKEN_SAMPLES = 2 * HOP
@@ -54,7 +53,7 @@ class Affine(nn.Module):
     def __call__(self, x: Array) -> Array:
         kernel, bias = (self.variables["params"][name] for name in ("kernel", "bias"))
         kernel = kernel.reshape(-1, kernel.shape[-1])
-        rows, kernel = (operand(a, kernel.dtype) for a in (x.reshape(-1, len(kernel)), kernel))
+        rows = x.reshape(-1, len(kernel)).astype(kernel.dtype)
         product = jnp.matmul(rows, kernel, preferred_element_type=jnp.float32) + bias[None]
         return product.reshape(*x.shape[:-1], -1)
 

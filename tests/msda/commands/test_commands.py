@@ -97,6 +97,7 @@ def test_a_source_without_usable_labels_is_refused(root, tmp_path):
             train(root, root / "target", tmp_path / "run", source=source)
 
 
+@pytest.mark.slow
 def test_the_paper_preset_estimates_its_time(tmp_path, capsys):
     results = run_training(TrainConfig.create(preset="paper", method="dann", epochs=1, channels=4, workdir=tmp_path))
     assert "Estimated training time: 0:00:" in capsys.readouterr().out

@@ -140,6 +140,7 @@ def test_networks_that_copy_the_teacher_fill_none_of_the_papers_tables(
     assert MatrixConfig(method="msda").teacher
 
 
+@pytest.mark.slow
 def test_a_network_that_has_not_fitted_its_source_says_so(tmp_path, capsys, pages):
     for epochs in (1, 30):
         run_training(TrainConfig(preset="paper", method="dann", epochs=epochs, workdir=tmp_path / str(epochs)))

@@ -35,6 +35,7 @@ def weights(recognizer):
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(recognizer.models[0]["variables"])])
 
 
+@pytest.mark.slow
 def test_pairs_seeds_and_the_control_share_one_compilation():
     compilations = []
 

@@ -109,6 +109,7 @@ def test_training_and_predicting_straight_from_audio(tmp_path, write_voice, pres
             run_prediction(dataclasses.replace(request, features="egemaps"))
 
 
+@pytest.mark.slow
 def test_arousal_is_learned_on_studyforrest(real_data, tmp_path):
     results = run_training(TrainConfig.create(data=real_data / "studyforrest", workdir=tmp_path))
     assert results["ccc"].iloc[-1] >= 0.27

@@ -80,6 +80,7 @@ def test_the_papers_grid_is_whole():
     assert {(one.seeds, one.epochs, one.update_rate, one.features) for one in grid} == {(5, 100, None, "egemaps")}
 
 
+@pytest.mark.slow
 def test_a_users_own_cell_is_trained_beside_ours_and_loads_again(tmp_path):
     given = {"modality": "audio", "target": "arousal", "cell": "lstm", "context": "original", "keep_models": True}
     config = SweepConfig(workdir=tmp_path, **given, **SMALL | {"seeds": 1, "learning_rate": 0.03})

@@ -138,6 +138,7 @@ def test_more_sequences_than_multiprocessors_at_avecs_length(same, cell, hidden)
         jax.tree.map(np.testing.assert_array_equal, tested()[1], first[1])
 
 
+@pytest.mark.slow
 def test_the_real_kernels_in_pallass_interpreter(pretend_hopper):
     """Adds the grid, the chunks and their copies to what the twin checks. It has no threads or layouts either."""
     if jax.default_backend() != "cpu":

@@ -1,12 +1,10 @@
-import re
-from pathlib import Path
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax import nnx
 
 from skipemo import SkipRNN, binarize
 from skipemo.nn.gate import next_probability
@@ -166,11 +164,7 @@ def test_misuse_is_explained(options, shape, message):
         SkipRNN(**options).init(KEY, np.ones(shape))
 
 
-def test_the_nnx_example_runs_and_an_nnx_cell_is_refused():
-    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
-    pages = "".join(path.read_text() for path in Path(__file__).parents[3].glob("docs/*.md"))
-    (example,) = re.findall(r"```py\n(.*?)```", pages, re.DOTALL)
-    exec(example, {"__name__": __name__})
+def test_an_nnx_cell_is_refused():
     with pytest.raises(ValueError, match=r"NNX cell needs its Linen twin.*flax\.nnx"):
         SkipRNN(cell=nnx.GRUCell(3, 4, rngs=nnx.Rngs(0)))
 

@@ -155,7 +155,10 @@ def test_a_long_recording_is_predicted_in_chunks_as_if_at_once():
     np.testing.assert_array_equal(track.updated, updates)
 
 
-@pytest.mark.parametrize(("engine", "together"), [("sparse", False), ("sparse", True), ("scan", True)])
+@pytest.mark.parametrize(
+    ("engine", "together"),
+    [("sparse", False), *(pytest.param(name, True, marks=pytest.mark.slow) for name in ("sparse", "scan"))],
+)
 def test_a_packed_epoch_equals_the_same_epoch_alone(engine, together):
     trainer = Trainer(build_model(paper(engine=engine)), steps=400)
     data = record([r.features for r in CORPUS.train[:4]], [r.labels for r in CORPUS.train[:4]], 2000)
