@@ -13,6 +13,7 @@ from skipemo.corpora.recording import Recording
 
 Frames = Float[np.ndarray, "frames columns"]
 _SAME_AS_LABELS, _SAME_RECORDING = 0.999, 0.95  # correlations, which leave room for rounding and for a codec
+_LIKE_STEPS = 0.3  # a correlation; a copy at under twice the pace has 0.7 where the two overlap
 _FEWEST_CHANGES = 12  # of the labels; a feature may match fewer by chance
 _FEWEST_FRAMES = 40
 _COLUMNS_COMPARED = 32
@@ -45,12 +46,13 @@ def _follows(x: Frames, y: Float[np.ndarray, "frames 1"]) -> np.ndarray:
     found, own = np.zeros(x.shape[1], bool), np.where(np.isnan(np.diff(y, axis=0)), 0, own)
     pace, own_pace = np.square(steps).mean(axis=0), np.square(own).mean()
     gaps = np.isnan(x).any(axis=0) | np.isnan(y).any()  # which disturb the pace
-    for i in np.flatnonzero((pace < 2 * own_pace + 0.01) & (pace > own_pace / 2) | gaps & (pace > 0)):
-        lags = {0}
-        if len(x) >= _FEWEST_FRAMES and own_pace / 2 < pace[i] < 2 * own_pace:
-            lags.add(_best_lags(steps[:, i], own.T, signed=False)[0][0])
-        for a, b in (_overlap(x[:, [i]], y, lag) for lag in lags if abs(lag) < len(x) / 4):
-            found[i] |= _correlations(a, b)[0] > _SAME_AS_LABELS
+    at_once = (pace < 2 * own_pace + 0.01) & (pace > own_pace / 2) | gaps & (pace > 0)
+    found[at_once] = _correlations(x[:, at_once], y) > _SAME_AS_LABELS
+    if len(x) >= _FEWEST_FRAMES and len(alike := np.flatnonzero((own_pace / 2 < pace) & (pace < 2 * own_pace))):
+        lags, sums = _best_lags(own[:, 0], steps[:, alike].T, signed=False)
+        likely = (np.abs(lags) < len(x) / 4) & (sums > _LIKE_STEPS * len(own) * np.sqrt(pace[alike] * own_pace))
+        for i, lag in zip(alike[likely], lags[likely], strict=True):
+            found[i] |= _correlations(*_overlap(y, x[:, [i]], lag))[0] > _SAME_AS_LABELS
     return found
 
 
@@ -88,7 +90,7 @@ def _best_lags(
     """For each other, the `lag` at which the sum of `one[t + lag] * other[t]` is largest, and that sum."""
     size = fft.next_fast_len(len(one) + others.shape[1], real=True)
     sums = fft.irfft(fft.rfft(one, size)[None] * fft.rfft(others, size).conj(), size)
-    best = (sums if signed else np.abs(sums)).argmax(axis=1)
+    best = (sums := sums if signed else np.abs(sums)).argmax(axis=1)
     return np.where(best < len(one), best, best - size), sums.max(axis=1)
 
 
