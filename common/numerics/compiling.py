@@ -15,4 +15,5 @@ _ON_A_CPU = {
 @cache
 def compiled(function: Callable, **options: Any) -> Any:
     """`jax.jit`, made once for each function."""
-    return jax.jit(function, compiler_options=_ON_A_CPU if jax.default_backend() == "cpu" else None, **options)
+    tuned = jax.default_backend() == "cpu" and not jax.config.read("jax_disable_most_optimizations")
+    return jax.jit(function, compiler_options=_ON_A_CPU if tuned else None, **options)
