@@ -16,14 +16,17 @@ SCRIPT = Path(__file__).resolve().parents[1] / "run_avec.py"
 
 
 def write_corpus(root, train, devel, frames):
-    """Every recording is a link to one pair of files."""
-    rows = np.column_stack([np.arange(frames) / 10, np.random.default_rng(0).normal(size=(frames, 88))])
-    for folder, names in {"audio": [f"x{i}" for i in range(88)], "labels": ["arousal"]}.items():
-        (root / folder).mkdir(parents=True)
-        values = rows if folder == "audio" else np.column_stack([rows[:, 0], rows[:, 1:].mean(axis=1)])
-        np.savetxt(root / f".{folder}", values, "%.4f", ",", header=",".join(["time", *names]), comments="")
-        for name in [f"train_{i}" for i in range(train)] + [f"devel_{i}" for i in range(devel)]:
-            os.link(root / f".{folder}", root / folder / f"{name}.csv")
+    """A split's recordings are links to one pair of files. A scored copy of a training recording would be refused."""
+    rng = np.random.default_rng(0)
+    for split, count in {"train": train, "devel": devel}.items():
+        rows = np.column_stack([np.arange(frames) / 10, rng.normal(size=(frames, 88))])
+        for folder, names in {"audio": [f"x{i}" for i in range(88)], "labels": ["arousal"]}.items():
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            values = rows if folder == "audio" else np.column_stack([rows[:, 0], rows[:, 1:].mean(axis=1)])
+            first = root / folder / f"{split}_0.csv"
+            np.savetxt(first, values, "%.4f", ",", header=",".join(["time", *names]), comments="")
+            for i in range(1, count):
+                os.link(first, first.with_name(f"{split}_{i}.csv"))
     return f"--data={root}"
 
 
