@@ -181,6 +181,7 @@ def test_predict_encodes_only_updates_and_equals_the_predictions_of_train(root, 
 
 
 @pytest.mark.parametrize("given", [{"cell": "random_gru", "seeds": 2}, {"pool": 2, "linear": 0.5, "delay": 0.2}])
+@pytest.mark.slow
 def test_other_live_models_stream_as_they_predict(given):
     features = [np.random.default_rng(seed).normal(seed, 1, (90, 3)) for seed in range(2)]
     tracker = fit(features, [np.sin(np.arange(90) / 5)] * 2, **SMALL | given)

@@ -44,6 +44,7 @@ def pages(monkeypatch):
     return written
 
 
+@pytest.mark.slow
 def test_every_pair_is_scored_as_train_would_and_kept_models_predict(corpora, tmp_path, pages):
     run = tmp_path / "run"
     results = run_matrix(MatrixConfig(corpora=corpora, method=("local_d",), keep_models=True, workdir=run, **SMALL))

@@ -74,6 +74,7 @@ def test_leave_one_out_scores_equal_refitting_without_the_clip():
         np.testing.assert_allclose(scores[i], ridge.predict(target[[i]])[0])
 
 
+@pytest.mark.slow
 def test_adapting_beats_the_baseline_on_synthetic_speakers():
     assert min(ua(method="mixture"), ua(method="msda")) > ua(method="linear") + 0.1
 

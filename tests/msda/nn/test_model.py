@@ -99,6 +99,7 @@ def test_reversal_scales_the_encoders_domain_gradient_and_spares_the_discriminat
         np.testing.assert_allclose(got, (1 if "discriminator" in name else -0.3) * expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_paper_step_is_adadelta_on_the_summed_losses():
     trainer = Trainer.of(
         NETWORKS["msda"], TrainConfig(preset="paper", extractor="dense", channels=4, batch_size=4), classes=4

@@ -80,6 +80,7 @@ def test_the_synthetic_corpus_is_called_synthetic(script, tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.slow
 def test_training_and_predicting_straight_from_audio(tmp_path, write_voice, preset, request):
     if preset == "paper":
         pytest.importorskip("opensmile")
